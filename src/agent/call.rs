@@ -1,0 +1,103 @@
+//! Everything that one run of an agent is given, its prompt aside.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::machine::outcome::{Action, Session};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Call {
+    pub agent: Agent,
+    pub model: Option<String>,
+    pub resume: Option<Session>,
+    /// What is left of the loop's budget.
+    pub budget_usd: Option<f64>,
+    pub fence: Fence,
+    /// Approved actions, each good for one use.
+    pub once: Vec<Action>,
+    /// Actions approved for the whole loop.
+    pub always: Vec<Action>,
+    /// Actions that a person rejected. They are denied without asking again.
+    pub rejected: Vec<Action>,
+    /// A path on the host for this loop's private files, closed to the agent. It may not exist yet.
+    pub scratch: PathBuf,
+}
+
+/// An agent as the config defines it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Agent {
+    pub name: String,
+    pub kind: Kind,
+    /// The program, and the arguments that come before Ralph's.
+    pub command: Vec<String>,
+    /// The user's arguments, which come after Ralph's.
+    pub args: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    pub access: Access,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Claude,
+    Codex,
+    Gemini,
+    OpenCode,
+    /// Any program: the prompt on standard input, the answer on standard output.
+    Plain,
+}
+
+impl Kind {
+    /// The CLIs that need no config, by the name of their program, in order of preference.
+    pub const BUILT_IN: [(&str, Self); 4] = [
+        ("claude", Self::Claude),
+        ("codex", Self::Codex),
+        ("gemini", Self::Gemini),
+        ("opencode", Self::OpenCode),
+    ];
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Access {
+    /// Sensitive actions wait for approval.
+    #[default]
+    Guarded,
+    /// No sandbox and no questions.
+    Full,
+}
+
+/// Where an agent and its check may work. All paths are absolute.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Fence {
+    pub workdir: PathBuf,
+    pub vault: PathBuf,
+    /// Folders of the vault that take notes: `Needs_Action/`, `Done/` and the task's `done_folder`.
+    pub note_folders: Vec<PathBuf>,
+    /// Ralph's own files and folders, existing or not. No approval opens them for writing.
+    pub closed: Vec<PathBuf>,
+    pub protect: Protect,
+}
+
+/// What counts as sensitive even inside the workdir, as patterns in the style of `.gitignore`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Protect {
+    /// What agents may not write without approval.
+    pub write: Vec<String>,
+    /// What agents may not read without approval.
+    pub read: Vec<String>,
+}
+
+impl Default for Protect {
+    fn default() -> Self {
+        let list = |patterns: &[&str]| patterns.iter().map(|&pattern| pattern.into()).collect();
+        Self {
+            write: list(&["Approved/", ".claude/", ".obsidian/", ".git/hooks/", ".git/config"]),
+            read: list(&[".env", ".env.*", "*.pem", "*.key", "~/.ssh/", "~/.aws/"]),
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! What a supervisor is asked to do, and who hands it over.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::agent::Call;
+use crate::machine::Time;
+use crate::machine::outcome::{Outcome, Progress};
+
+/// Gets jobs done. Each `start` and `recover` is answered by exactly one [`News::Ended`].
+pub trait Crew {
+    /// Whether this program can be run.
+    fn has_program(&self, program: &str) -> bool;
+    /// Hands over a job that has already been recorded.
+    fn start(&mut self, job: Job);
+    /// Takes up a job that an earlier watcher handed over.
+    fn recover(&mut self, id: JobId);
+    /// Ends a loop's job now. Saying so again does no harm.
+    fn end(&mut self, loop_id: &str);
+}
+
+/// What a crew tells the watcher.
+#[derive(Debug)]
+pub enum News {
+    /// The job stands in a cluster's queue.
+    Queued { loop_id: String },
+    /// The job has left that queue.
+    Began { loop_id: String },
+    /// The job is over, and none of its processes is alive.
+    Ended { loop_id: String, outcome: Outcome },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JobId {
+    pub loop_id: String,
+    pub serial: u32,
+    /// The loop's lock, in a folder that exists.
+    pub lock: PathBuf,
+    /// The loop's outcomes, as a line of JSON each, in a folder that exists.
+    pub records: PathBuf,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Job {
+    pub id: JobId,
+    pub work: Work,
+    /// The agent. A check is confined as its shell is, and both run in its fence's workdir.
+    pub call: Call,
+    pub env: Vec<(String, String)>,
+    pub limits: Limits,
+    /// The readable log. Its folder may vanish, and only the watcher makes it again.
+    pub log: PathBuf,
+    /// Where the agent's own stream is kept, in a folder that exists.
+    pub raw: PathBuf,
+    /// Paths in the workdir whose changes are not the agent's work.
+    pub unseen: Vec<PathBuf>,
+    /// Arguments for `srun`, if agents and checks run on a cluster.
+    pub slurm: Option<Vec<String>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Work {
+    /// Make the worktree, if there is one and it is not there yet, then run `setup`.
+    Prepare { worktree: Option<Worktree>, setup: Option<String> },
+    /// Run the agent, then the check.
+    Iterate {
+        number: u32,
+        /// The line that opens this iteration in the log.
+        heading: String,
+        prompt: String,
+        promise: String,
+        check: Option<String>,
+        look: Option<Look>,
+    },
+    /// Run the check alone.
+    Check(String),
+    /// List what changed since a time; commit and remove the worktree, if there is one.
+    Wrap { since: Time, worktree: Option<Worktree>, commit_message: String },
+}
+
+/// Each holds for the agent, and then anew for the check.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Limits {
+    pub timeout: Duration,
+    /// Not for checks: a build may be silent for long.
+    pub idle_timeout: Duration,
+}
+
+/// Asks whether the workdir changed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Look {
+    /// `None` is the start of this job.
+    pub since: Option<Time>,
+    pub last: Progress,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Worktree {
+    /// The top of the user's checkout.
+    pub repository: PathBuf,
+    pub path: PathBuf,
+    pub branch: String,
+    /// The branch to start from; `None` is the checkout's `HEAD`.
+    pub base: Option<String>,
+}
