@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Protect;
 use crate::machine::outcome::{Action, Session};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -80,24 +81,4 @@ pub struct Fence {
     /// Ralph's own files and folders, existing or not. No approval opens them for writing.
     pub closed: Vec<PathBuf>,
     pub protect: Protect,
-}
-
-/// What counts as sensitive even inside the workdir, as patterns in the style of `.gitignore`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Protect {
-    /// What agents may not write without approval.
-    pub write: Vec<String>,
-    /// What agents may not read without approval.
-    pub read: Vec<String>,
-}
-
-impl Default for Protect {
-    fn default() -> Self {
-        let list = |patterns: &[&str]| patterns.iter().map(|&pattern| pattern.into()).collect();
-        Self {
-            write: list(&["Approved/", ".claude/", ".obsidian/", ".git/hooks/", ".git/config"]),
-            read: list(&[".env", ".env.*", "*.pem", "*.key", "~/.ssh/", "~/.aws/"]),
-        }
-    }
 }

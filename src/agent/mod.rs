@@ -1,52 +1,98 @@
 //! The agents: how each is called, what it may do, and how its output is read.
+//!
+//! A CLI's own permission rules are set to refuse, and only Ralph's hook, the `gate`, lets an
+//! action through; so a hook that crashes or is dropped opens nothing. The gate judges file tools
+//! by their paths, and sends each shell command into the `sandbox` that checks run in too.
 
+mod bounds;
 mod call;
-mod reader;
-mod tail;
+mod cli;
+mod gate;
+mod protect;
+mod read;
+mod sandbox;
 
-use std::ffi::OsString;
 use std::process::Command;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 
-pub use call::{Access, Agent, Call, Fence, Kind, Protect};
-pub use reader::Reader;
+pub use call::{Access, Agent, Call, Fence, Kind};
+pub use gate::gate;
+pub use protect::Protect;
+pub use read::Reader;
+
+use gate::Gate;
 
 impl Call {
     /// The command that runs the agent, and the reader of its output.
     pub fn start(&self, prompt: &str) -> Result<(Command, Reader)> {
-        let agent = &self.agent;
-        if agent.kind != Kind::Plain {
-            bail!("the agent `{}` has no adapter", agent.name);
+        let mut command = self.agent.program()?;
+        let Some(adapter) = cli::adapter(self.agent.kind) else {
+            command.args(&self.agent.args);
+            return Ok((command, Reader::plain(prompt)));
+        };
+        adapter.headless(self, &mut command);
+        let ledger = match self.agent.access {
+            Access::Full => {
+                adapter.unguard(&mut command);
+                None
+            }
+            Access::Guarded => {
+                let gate = Gate::erect(self, sandbox::problem().is_none(), &mut command)?;
+                adapter.guard(self, &gate, &mut command)?;
+                Some(gate.ledger().begin()?)
+            }
+        };
+        command.args(&self.agent.args);
+        if let Some(session) = &self.resume {
+            command.args([adapter.resume(), &session.id]);
         }
-        let (program, args) = agent.command.split_first().context("the agent has no command")?;
-        let mut command = Command::new(program);
-        command.args(args).args(&agent.args).envs(&agent.env);
-        Ok((command, Reader::plain(prompt)))
+        Ok((command, Reader::stream(adapter, self, ledger)))
     }
 
     /// The command that runs a `verify` or `setup`, confined as this agent's shell is.
     pub fn check(&self, shell_command: &str) -> Result<Command> {
-        if self.agent.kind != Kind::Plain && self.agent.access == Access::Guarded {
-            bail!("checks of the agent `{}` cannot be confined", self.agent.name);
+        if self.agent.kind == Kind::Plain || self.agent.access == Access::Full {
+            let mut command = Command::new("sh");
+            command.args(["-c", shell_command]);
+            return Ok(command);
         }
-        let mut command = Command::new("sh");
-        command.args(["-c", shell_command]);
+        if let Some(problem) = sandbox::problem() {
+            bail!("a check runs code that the agent may have edited, and {problem}");
+        }
+        let mut command = Command::new(std::env::current_exe()?);
+        Gate::erect(self, true, &mut command)?;
+        command.args(["gate", "check", shell_command]);
         Ok(command)
     }
 }
 
-/// `ralph gate`: answers an agent's hook. `args` are those after `gate`.
-pub fn gate(_args: &[OsString]) -> Result<()> {
-    bail!("no agent has a gate")
+impl Agent {
+    /// The agent's program, with the arguments that come before Ralph's.
+    fn program(&self) -> Result<Command> {
+        let Some((program, args)) = self.command.split_first() else {
+            bail!("the agent `{}` has an empty command", self.name);
+        };
+        let mut command = Command::new(program);
+        command.args(args).envs(&self.env);
+        Ok(command)
+    }
+
+    /// A variable of the environment that the agent will have.
+    fn variable(&self, name: &str) -> Option<String> {
+        let value = self.env.get(name).cloned().or_else(|| std::env::var(name).ok());
+        value.filter(|value| !value.is_empty())
+    }
 }
 
-/// What this kind of agent lacks to confine its shell, and how to get it.
-pub fn sandbox_problem(_kind: Kind) -> Option<String> {
-    None
+/// What is missing for this kind of agent to be confined, and how to get it.
+pub fn sandbox_problem(kind: Kind) -> Option<String> {
+    cli::adapter(kind)?;
+    let problem = sandbox::problem()?;
+    Some(format!("every command will need approval and no check can run, because {problem}"))
 }
 
-/// Why the agent cannot reach its model, if that shows without calling it.
-pub fn login_problem(_agent: &Agent) -> Option<String> {
-    None
+/// Why the agent cannot reach its model, if that shows without calling the model.
+pub fn login_problem(agent: &Agent) -> Option<String> {
+    cli::adapter(agent.kind)?.login_problem(agent)
 }

@@ -14,11 +14,20 @@ impl Tail {
 
     pub fn push(&mut self, more: &str) {
         // Trimming only at twice the limit keeps the copying linear.
-        if self.text.len() + more.len() > 2 * self.limit {
+        if more.len() > self.limit || self.text.len() + more.len() > 2 * self.limit {
             let kept = end(&self.text, self.limit.saturating_sub(more.len())).len();
             self.text.drain(..self.text.len() - kept);
         }
         self.text.push_str(end(more, self.limit));
+    }
+
+    pub fn push_line(&mut self, line: &str) {
+        self.push(line);
+        self.push("\n");
+    }
+
+    pub fn clear(&mut self) {
+        self.text.clear();
     }
 
     pub fn as_str(&self) -> &str {

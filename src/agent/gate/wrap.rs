@@ -1,0 +1,48 @@
+//! Rewrites an agent's shell command as a call of `ralph gate run`, and back.
+
+use anyhow::Result;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+
+use super::Gate;
+
+const RUN: &str = " gate run ";
+/// What remains is one word to every shell, and to every CLI's parser of shell commands.
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'/').remove(b'_').remove(b'-');
+/// In place of `%20`, since a single argument may not be longer than 128 KiB.
+const SPACE: &str = "+";
+
+impl Gate {
+    /// The shell command that answers a hook.
+    pub fn hook_command(&self) -> String {
+        format!("{} gate hook", self.quoted_program())
+    }
+
+    /// What every wrapped command starts with.
+    pub fn wrapper(&self) -> String {
+        self.quoted_program() + RUN
+    }
+
+    pub fn wrap(&self, command: &str) -> String {
+        self.wrapper() + &utf8_percent_encode(command, ESCAPED).to_string().replace("%20", SPACE)
+    }
+
+    /// The wrapped command, followed by the original in a place where it cannot run. The user's
+    /// own deny rules in the CLI still find it there.
+    pub fn wrap_visibly(&self, command: &str) -> String {
+        format!("exec {}; exit 126\n{command}", self.wrap(command))
+    }
+
+    fn quoted_program(&self) -> String {
+        shlex::try_quote(&self.program).unwrap_or_default().into_owned()
+    }
+}
+
+pub fn decode(word: &str) -> Result<String> {
+    Ok(percent_decode_str(&word.replace(SPACE, " ")).decode_utf8()?.into_owned())
+}
+
+/// The command that is wrapped in this text, if there is one.
+pub fn unwrap(text: &str) -> Option<String> {
+    let (_, rest) = text.split_once(RUN)?;
+    decode(rest.split([';', '\'', '"']).next()?).ok()
+}
