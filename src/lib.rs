@@ -4,6 +4,18 @@
 //! interface is the files and commands of the manual.
 
 pub mod agent;
+pub mod cli;
+pub mod config;
+pub mod conversation;
+pub mod disk;
+pub mod engine;
+pub mod format;
+pub mod host;
 pub mod machine;
+pub mod note;
+pub mod paths;
+pub mod platform;
 pub mod process;
 pub mod text;
+pub mod vault;
+pub mod watcher;

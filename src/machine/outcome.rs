@@ -45,6 +45,8 @@ pub struct Iteration {
     pub number: u32,
     pub agent: String,
     pub exit: Exit,
+    /// When the agent's last process was gone, by the filesystem's clock.
+    pub agent_ended_at: Time,
     pub reply: Reply,
     pub signals: Signals,
     pub check: Option<Check>,

@@ -11,9 +11,10 @@ use crate::machine::outcome::{Outcome, Progress};
 
 /// Gets jobs done. Each `start` and `recover` is answered by exactly one [`News::Ended`].
 pub trait Crew {
-    /// Whether this program can be run.
-    fn has_program(&self, program: &str) -> bool;
-    /// Hands over a job that has already been recorded.
+    /// Announces a job before it is recorded. If a crash then keeps it from starting, `recover`
+    /// can prove that, and the iteration is given back.
+    fn offer(&mut self, id: &JobId) -> std::io::Result<()>;
+    /// Hands over a job that has been offered and recorded.
     fn start(&mut self, job: Job);
     /// Takes up a job that an earlier watcher handed over.
     fn recover(&mut self, id: JobId);
@@ -65,19 +66,24 @@ pub enum Work {
     /// Make the worktree, if there is one and it is not there yet, then run `setup`.
     Prepare { worktree: Option<Worktree>, setup: Option<String> },
     /// Run the agent, then the check.
-    Iterate {
-        number: u32,
-        /// The line that opens this iteration in the log.
-        heading: String,
-        prompt: String,
-        promise: String,
-        check: Option<String>,
-        look: Option<Look>,
-    },
+    Iterate(Round),
     /// Run the check alone.
     Check(String),
     /// List what changed since a time; commit and remove the worktree, if there is one.
-    Wrap { since: Time, worktree: Option<Worktree>, commit_message: String },
+    Wrap { since: Option<Time>, worktree: Option<Worktree>, commit_message: String },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Round {
+    pub number: u32,
+    /// The line that opens this iteration in the log.
+    pub heading: String,
+    pub prompt: String,
+    pub promise: String,
+    pub check: Option<String>,
+    pub look: Option<Look>,
+    /// In a conversation the agent has run already: since this time, and with this answer.
+    pub answered: Option<(Time, String)>,
 }
 
 /// Each holds for the agent, and then anew for the check.
@@ -88,11 +94,11 @@ pub struct Limits {
     pub idle_timeout: Duration,
 }
 
-/// Asks whether the workdir changed.
+/// Asks whether the workdir changed while the agent ran. What a check changes is no progress.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Look {
-    /// `None` is the start of this job.
-    pub since: Option<Time>,
+    /// From when to when it ran before this job.
+    pub earlier: Vec<(Time, Time)>,
     pub last: Progress,
 }
 
@@ -104,4 +110,12 @@ pub struct Worktree {
     pub branch: String,
     /// The branch to start from; `None` is the checkout's `HEAD`.
     pub base: Option<String>,
+}
+
+impl Job {
+    /// Whether it runs code of the agent's. Wrapping up needs only git, and no place in a queue.
+    pub fn is_for_cluster(&self) -> bool {
+        self.slurm.is_some()
+            && !matches!(self.work, Work::Wrap { .. } | Work::Prepare { setup: None, .. })
+    }
 }

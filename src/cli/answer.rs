@@ -1,0 +1,102 @@
+//! `ralph approve` and `ralph reject`
+
+use anyhow::{Result, bail};
+use itertools::Itertools;
+
+use super::output::say;
+use super::steer;
+use super::target::{self, LoopName, Place};
+use crate::engine::Scene;
+use crate::note::name;
+use crate::vault::request::{self, BACKLOG};
+
+/// Approve a request
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  ralph approve\n  ralph approve fix-login --answer \"Use SQLite\""
+)]
+pub struct Approve {
+    #[command(flatten)]
+    reply: Reply,
+    /// Allow the action for the rest of this loop
+    #[arg(long)]
+    always: bool,
+}
+
+/// Reject a request
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  ralph reject fix-login --answer \"I will push it myself\"")]
+pub struct Reject {
+    #[command(flatten)]
+    reply: Reply,
+}
+
+#[derive(clap::Args)]
+struct Reply {
+    #[command(flatten)]
+    name: LoopName,
+    /// Words for the agent
+    #[arg(long, value_name = "TEXT")]
+    answer: Option<String>,
+}
+
+impl Approve {
+    pub fn run(self, place: &Place) -> Result<()> {
+        self.reply.give(place, true, self.always)
+    }
+}
+
+impl Reject {
+    pub fn run(self, place: &Place) -> Result<()> {
+        self.reply.give(place, false, false)
+    }
+}
+
+impl Reply {
+    fn give(self, place: &Place, approved: bool, always: bool) -> Result<()> {
+        let scene = place.scene()?;
+        let mut files = scene.vault.pending()?;
+        if let Some(typed) = self.name.typed() {
+            let is_named = |file: &String| {
+                name::stem(file) == name::stem(typed) || request::loop_id(file) == Some(typed)
+            };
+            let id = if files.iter().any(is_named) || typed == BACKLOG {
+                None
+            } else {
+                Some(&*target::live(&scene, typed)?.id)
+            };
+            files.retain(|file| is_named(file) || request::loop_id(file) == id);
+        }
+        let file = match &files[..] {
+            [file] => file,
+            [] => bail!(
+                "no request{} is waiting; `ralph status` shows what each loop does",
+                self.name.typed().map(|id| format!(" of {id}")).unwrap_or_default()
+            ),
+            several => bail!(
+                "several requests are waiting; name one of them:\n  {}",
+                several.iter().map(|file| describe(&scene, file)).join("\n  ")
+            ),
+        };
+        scene.vault.give_answer(file, approved, always, self.answer.as_deref())?;
+        say(format!(
+            "{} {}",
+            if approved { "Approved" } else { "Rejected" },
+            describe(&scene, file)
+        ))?;
+        steer::mention_watcher(
+            &scene,
+            request::loop_id(file).and_then(|id| scene.books.loops.get(id)),
+        )
+    }
+}
+
+fn describe(scene: &Scene, file: &str) -> String {
+    let id = request::loop_id(file).unwrap_or(file);
+    let asked = scene.books.loops.get(id).and_then(|state| state.request());
+    match asked.filter(|asked| request::file_name(id, asked) == file) {
+        Some(asked) => format!("{id}: {}", asked.ask.summary()),
+        None if id == BACKLOG => format!("{id}: the notes that were here before Ralph"),
+        None => file.into(),
+    }
+}

@@ -1,0 +1,251 @@
+//! `ralph attach`, and `ralph start --wait`
+
+mod tail;
+
+use anyhow::{Context, Result, bail};
+use chrono::Utc;
+use signal_hook::consts::SIGINT;
+
+use super::output::{self, BOLD, DIM, clock, colour, paint, say};
+use super::target::{LoopName, Place};
+use super::{Outcome, watch};
+use crate::engine::Scene;
+use crate::machine::{Loop, Status};
+use crate::paths::Paths;
+use crate::process::Bell;
+use crate::text;
+use crate::vault::layout::{HISTORY, INBOX, LOG, REPORT, STATE, STATUS, ended_folder, live_folder};
+use crate::vault::status::{StatusFile, dollars};
+use crate::watcher::{self, Events, Root};
+use tail::Tail;
+
+/// Follow a loop's log. Ctrl+C only detaches
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  ralph attach\n  ralph attach fix-login")]
+pub struct Attach {
+    #[command(flatten)]
+    name: LoopName,
+}
+
+struct Follower<'a> {
+    scene: &'a Scene,
+    status: StatusFile,
+    tail: Tail,
+    /// `None` where this machine's watcher is not what runs the loop.
+    has_watcher: Option<bool>,
+}
+
+impl Attach {
+    pub fn run(self, place: &Place) -> Result<()> {
+        let scene = place.scene()?;
+        let state = self.name.live_or_only(&scene)?;
+        let log = scene.vault.path(&format!("{}/{LOG}", live_folder(&state.id)));
+        // Until its first agent has started, a loop has no log.
+        let is_expected = state.tally.first_began.is_some()
+            || Utc::now() > state.job_since + crate::machine::RECHECK
+                && state.shown.status == Status::Running;
+        let tail = Tail::from_end(&log, is_expected);
+        let tail = tail.with_context(|| {
+            format!(
+                "cannot read the log, expected at {}; `ralph status {}` shows the loop",
+                log.display(),
+                state.id
+            )
+        })?;
+        Follower::new(&scene, StatusFile::of(state), tail, Some(state))
+            .follow(Status::is_final)
+            .map(drop)
+    }
+}
+
+/// Follows the loop of a note from its start.
+pub fn wait_for(paths: &Paths, note: &str) -> Result<Outcome> {
+    let ((vault, host), bell) = (paths.folders(false)?, Bell::new()?);
+    let roots = vec![
+        Root::deep(vault.path(STATE)),
+        Root::flat(vault.path(INBOX)),
+        Root::flat(host.path("")),
+    ];
+    let (mut events, mut told) = (Events::of_writes(vault.root(), roots, &bell)?, None);
+    let (scene, status) = loop {
+        events.take();
+        let mut scene = paths.scene(None, false)?;
+        let live = scene
+            .books
+            .loops
+            .values()
+            .find(|state| state.origin == note || state.note.path == note)
+            .map(StatusFile::of);
+        let ended = || {
+            scene
+                .host
+                .finished(note)
+                .ok()?
+                .pop()
+                .and_then(|last| vault.ended_status(&last.id).ok()?)
+        };
+        if let Some(status) = live.or_else(ended) {
+            break (scene, status);
+        }
+        scene.read_notes(Utc::now());
+        let overview = scene.overview(Utc::now())?;
+        if let Some(held) = overview.held.iter().find(|held| held.task == note) {
+            bail!("{note} is held: {}", held.reason.as_deref().unwrap_or_default());
+        }
+        let reason = overview
+            .queued
+            .into_iter()
+            .find(|queued| queued.task == note)
+            .and_then(|queued| queued.reason);
+        if let Some(reason) =
+            reason.filter(|reason| told.replace(reason.clone()).as_ref() != Some(reason))
+        {
+            say(format!("Queued: {reason}."))?;
+        }
+        bell.wait(&[], None);
+    };
+    drop(events);
+    let follower = Follower::new(&scene, status, Tail::default(), None);
+    let last = follower.follow(|status| {
+        status.is_final() || matches!(status, Status::Stopped | Status::NeedsReview)
+    })?;
+    Ok(Outcome::of(last == Status::Succeeded))
+}
+
+impl<'a> Follower<'a> {
+    fn new(scene: &'a Scene, status: StatusFile, tail: Tail, state: Option<&Loop>) -> Self {
+        let runs_here = watch::other_owner(scene).is_none()
+            && state.is_none_or(|state| state.conversation.is_none());
+        Self { scene, status, tail, has_watcher: runs_here.then_some(true) }
+    }
+
+    /// Returns the status at which it left.
+    fn follow(mut self, is_over: fn(Status) -> bool) -> Result<Status> {
+        let (vault, bell, interrupts) = (&self.scene.vault, Bell::new()?, Bell::new()?);
+        [&interrupts, &bell].into_iter().try_for_each(|bell| bell.ring_on(SIGINT))?;
+        let id = self.status.id.clone();
+        let folders = [
+            vault.path(&live_folder(&id)),
+            vault.path(&ended_folder(&id)),
+            vault.path(STATE),
+            vault.path(HISTORY),
+            self.scene.host.path(""),
+        ];
+        let mut events = Events::of_writes(vault.root(), folders.map(Root::flat).into(), &bell)?;
+        let StatusFile { title, iteration, max_iterations, .. } = &self.status;
+        say(format!(
+            "Attached to {id} ({}), iteration {iteration} of {max_iterations}. Ctrl+C detaches.",
+            text::one_line(title, 60)
+        ))?;
+        if self.status.status != Status::Running {
+            self.tell_status()?;
+        }
+        while interrupts.rings() == 0 {
+            events.take();
+            self.print_log()?;
+            events.refresh();
+            self.look_at_status()?;
+            // The end is told only once the folder is in the history, where the banner points.
+            let has_arrived = !self.status.status.is_final() || vault.ended_status(&id)?.is_some();
+            if is_over(self.status.status) && has_arrived {
+                self.print_log()?;
+                return self.banner().map(|()| self.status.status);
+            }
+            self.look_at_watcher()?;
+            bell.wait(&[], None);
+        }
+        say(format!("\nDetached. The loop goes on; `ralph stop {id}` stops it."))?;
+        Ok(self.status.status)
+    }
+
+    fn print_log(&mut self) -> Result<()> {
+        let vault = &self.scene.vault;
+        let log = vault.path(&format!("{}/{LOG}", vault.loop_folder(&self.status.id)?));
+        Ok(self.tail.print_new(&log)?)
+    }
+
+    fn look_at_status(&mut self) -> Result<()> {
+        let vault = &self.scene.vault;
+        let found = vault.read_json::<StatusFile>(&format!(
+            "{}/{STATUS}",
+            vault.loop_folder(&self.status.id)?
+        ))?;
+        // The journal can be ahead of the file.
+        let Some(found) = found.filter(|found| {
+            found.last_updated > self.status.last_updated || found.status.is_final()
+        }) else {
+            return Ok(());
+        };
+        let old = std::mem::replace(&mut self.status, found);
+        if (old.status, &old.reason) != (self.status.status, &self.status.reason) {
+            self.tell_status()?;
+        }
+        Ok(())
+    }
+
+    fn tell_status(&mut self) -> Result<()> {
+        let StatusFile { id, status, reason, .. } = &self.status;
+        let advice = match status {
+            Status::Stopped => format!(" Go on with `ralph resume {id}`."),
+            _ if status.asks() => {
+                format!(" Answer with `ralph approve {id}` or `ralph reject {id}`.")
+            }
+            _ if status.is_final() => return Ok(()),
+            _ => String::new(),
+        };
+        let line = format!(
+            "{status}{}.{advice}",
+            reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default()
+        );
+        self.remark(&paint(colour(*status), &line))
+    }
+
+    fn look_at_watcher(&mut self) -> Result<()> {
+        let is_there = watcher::presence(&self.scene.host).is_some();
+        match self.has_watcher.as_mut().map(|had| std::mem::replace(had, is_there)) {
+            Some(true) if !is_there => self.remark("No watcher is running: no further iteration starts until `ralph watch` or `ralph start`."),
+            Some(false) if is_there => self.remark("A watcher is running again."),
+            _ => Ok(()),
+        }
+    }
+
+    fn remark(&mut self, line: &str) -> Result<()> {
+        Ok(output::styled(&format!(
+            "{}{} ── {line}\n",
+            self.tail.end_line(),
+            paint(DIM, &clock().to_string())
+        ))?)
+    }
+
+    fn banner(&mut self) -> Result<()> {
+        let status = &self.status;
+        if !status.status.is_final() {
+            return Ok(());
+        }
+        let rule = paint(
+            colour(status.status),
+            &"━".repeat(usize::from(console::Term::stdout().size().1).min(60)),
+        );
+        let report = self.scene.vault.path(&format!("{}/{REPORT}", ended_folder(&status.id)));
+        let rows = [
+            (
+                "Outcome",
+                Some(format!(
+                    "{}: {}",
+                    status.status,
+                    status.reason.as_deref().unwrap_or_default()
+                )),
+            ),
+            ("Loop", Some(status.id.clone())),
+            ("Iterations", Some(status.iteration.to_string())),
+            ("Duration", Some(status.duration())),
+            ("Cost", dollars(status.cost_usd)),
+            ("Report", Some(report.display().to_string())),
+        ];
+        let row = |(name, value): (&str, Option<String>)| {
+            Some(format!("{} {}\n", paint(BOLD, &format!("{name:10}")), text::printable(&value?)))
+        };
+        let rows: String = rows.into_iter().filter_map(row).collect();
+        Ok(output::styled(&format!("{}{rule}\n{rows}{rule}\n", self.tail.end_line()))?)
+    }
+}

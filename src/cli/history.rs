@@ -1,0 +1,82 @@
+//! `ralph history` and `ralph logs`
+
+use std::fmt::Write;
+
+use anyhow::{Result, bail};
+
+use super::output::{self, DIM, paint};
+use super::target::{self, LoopName, Place};
+use crate::machine::local;
+use crate::process::rotated;
+use crate::text;
+use crate::vault::layout::LOG;
+use crate::vault::status::StatusFile;
+
+/// List the loops that have ended, newest first
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  ralph history --limit 10")]
+pub struct History {
+    /// At most so many
+    #[arg(long, short = 'n', value_name = "N")]
+    limit: Option<usize>,
+    /// Print each loop's status.json, as a list
+    #[arg(long)]
+    json: bool,
+}
+
+/// Print a loop's whole log
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  ralph logs fix-login | less")]
+pub struct Logs {
+    #[command(flatten)]
+    name: LoopName,
+}
+
+impl History {
+    pub fn run(self, place: &Place) -> Result<()> {
+        let (vault, host) = place.paths()?.folders(false)?;
+        crate::paths::make_state_home()?;
+        let ended = host.history(&vault, self.limit.unwrap_or(usize::MAX))?;
+        if self.json {
+            return Ok(output::json(&ended)?);
+        }
+        let width = ended.iter().map(|status| status.id.len()).max().unwrap_or(0);
+        let mut text = String::from(if ended.is_empty() { "No loop has ended yet.\n" } else { "" });
+        for status in &ended {
+            let finished = local(status.finished_at.unwrap_or(status.last_updated)).to_string();
+            writeln!(
+                text,
+                "{}  {} ({})",
+                paint(DIM, &finished),
+                output::summary(status, width),
+                status.duration()
+            )?;
+        }
+        Ok(output::styled(&text)?)
+    }
+}
+
+impl Logs {
+    pub fn run(self, place: &Place) -> Result<()> {
+        let scene = place.scene()?;
+        let status = match self.name.typed() {
+            Some(typed) => target::any(&scene, typed)?,
+            None => StatusFile::of(self.name.live_or_only(&scene)?),
+        };
+        let log = scene.vault.path(&format!("{}/{LOG}", scene.vault.loop_folder(&status.id)?));
+        let read = |path| {
+            scene
+                .vault
+                .disk()
+                .read(path, u64::MAX)
+                .map(|content| content.map(|content| content.bytes))
+        };
+        let older = read(&rotated(&log))?.unwrap_or_default();
+        let Some(newer) = scene.vault.disk().read(&log, u64::MAX)? else {
+            bail!("{} has no log at {}", status.id, log.display())
+        };
+        Ok(output::styled(&text::printable(&String::from_utf8_lossy(
+            &[older, newer.bytes].concat(),
+        )))?)
+    }
+}

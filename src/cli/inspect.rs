@@ -1,0 +1,58 @@
+//! `ralph inspect`
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use chrono::Utc;
+
+use super::output::{self, say};
+use super::target::Place;
+use crate::note::{self, name};
+use crate::vault::layout::INBOX;
+
+/// Show how a note is read, and the prompt that it would give. Runs nothing
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  ralph inspect Needs_Action/fix-login.md")]
+pub struct Inspect {
+    /// The note; it need not be in a vault
+    note: PathBuf,
+    #[arg(long, help = "Print JSON")]
+    json: bool,
+}
+
+impl Inspect {
+    pub fn run(self, place: &Place) -> Result<()> {
+        let fallback = place.vault_or_here(None)?;
+        let mut places =
+            [self.note.clone(), fallback.join(&self.note), fallback.join(INBOX).join(&self.note)]
+                .into_iter();
+        let file = fs_err::canonicalize(places.find(|path| path.exists()).unwrap_or(self.note))?;
+        let own_vault = file
+            .ancestors()
+            .find(|folder| folder.ends_with(INBOX))
+            .and_then(|inbox| inbox.parent());
+        let mut scene = place.paths_of(own_vault.unwrap_or(&fallback))?.scene(None, false)?;
+        let content = scene.vault.disk().read(&file, note::MAX_BYTES + 1)?;
+        let mut content =
+            content.with_context(|| format!("{} is not a regular file", file.display()))?;
+        content.is_being_written = false;
+        // A note that lies elsewhere is read as if it had just been dropped.
+        let path = match own_vault.and_then(|vault| file.strip_prefix(vault).ok()) {
+            Some(path) => path.to_string_lossy().into_owned(),
+            None => format!("{INBOX}/{}", name::file_name(&file.to_string_lossy())),
+        };
+        scene.read_notes(Utc::now());
+        let inspection = scene.inspect(&path, &content, Utc::now())?;
+        if self.json {
+            return Ok(output::json(&inspection)?);
+        }
+        say(inspection
+            .held
+            .map_or("It can start.".into(), |reason| format!("It is held: {reason}.")))?;
+        inspection.warnings.iter().for_each(|warning| output::warning(warning));
+        say(format!("\n{}", serde_yaml::to_string(&inspection.settings)?))?;
+        Ok(inspection
+            .prompt
+            .map_or(Ok(()), |prompt| say(format!("The first prompt:\n\n{prompt}")))?)
+    }
+}

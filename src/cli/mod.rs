@@ -1,0 +1,121 @@
+//! Arguments and output. A command does its work by writing the files that a person could write.
+
+mod answer;
+mod attach;
+mod display;
+mod flags;
+mod history;
+mod hook;
+mod init;
+mod inspect;
+mod output;
+mod start;
+mod status;
+mod steer;
+mod target;
+mod watch;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use target::Place;
+
+/// Drop a markdown task into a folder, and a coding agent works on it until it is provably done.
+#[derive(Parser)]
+#[command(
+    name = "ralph",
+    version,
+    max_term_width = 100,
+    after_help = "\
+Examples:
+  ralph watch ~/vault                              Make a vault, and run what is dropped into it
+  ralph start \"Fix the login\" --verify \"npm test\"  Run one task, in the background
+  ralph status                                     See what runs, waits and needs you
+
+Exit codes: 0 done, 1 error, 2 usage, 3 a loop did not succeed."
+)]
+pub struct Cli {
+    #[command(flatten)]
+    place: Place,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Init(init::Init),
+    Watch(watch::Watch),
+    Start(start::Start),
+    Status(status::Status),
+    Attach(attach::Attach),
+    Stop(steer::Stop),
+    Resume(steer::Resume),
+    Iterate(steer::Iterate),
+    Abort(steer::Abort),
+    Tell(steer::Tell),
+    Approve(answer::Approve),
+    Reject(answer::Reject),
+    Logs(history::Logs),
+    History(history::History),
+    Inspect(inspect::Inspect),
+    Shutdown(watch::Shutdown),
+    #[command(subcommand)]
+    Hook(hook::Hook),
+}
+
+/// How a command went, if it did not fail.
+#[derive(Clone, Copy, PartialEq)]
+enum Outcome {
+    Done = 0,
+    NotSucceeded = 3,
+}
+
+impl Outcome {
+    fn of(succeeded: bool) -> Self {
+        if succeeded { Self::Done } else { Self::NotSucceeded }
+    }
+}
+
+pub fn main() -> ExitCode {
+    let args: Vec<OsString> = std::env::args_os().collect();
+    let result = match args.get(1).and_then(|first| first.to_str()) {
+        // Ralph's own helpers are no commands, and start without the cost of building the parser.
+        Some("supervise") => crate::process::supervise().map(|()| Outcome::Done),
+        Some("gate") => crate::agent::gate(&args[2..]).map(|()| Outcome::Done),
+        _ => run(Cli::parse_from(args)),
+    };
+    match result {
+        Ok(outcome) => ExitCode::from(outcome as u8),
+        Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            output::error(&format!("{error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(Cli { place, command }: Cli) -> Result<Outcome> {
+    match command {
+        Command::Watch(command) => return command.run(&place),
+        Command::Start(command) => return command.run(&place),
+        Command::Init(command) => command.run(&place),
+        Command::Status(command) => command.run(&place),
+        Command::Attach(command) => command.run(&place),
+        Command::Stop(command) => command.run(&place),
+        Command::Resume(command) => command.run(&place),
+        Command::Iterate(command) => command.run(&place),
+        Command::Abort(command) => command.run(&place),
+        Command::Tell(command) => command.run(&place),
+        Command::Approve(command) => command.run(&place),
+        Command::Reject(command) => command.run(&place),
+        Command::Logs(command) => command.run(&place),
+        Command::History(command) => command.run(&place),
+        Command::Inspect(command) => command.run(&place),
+        Command::Shutdown(command) => command.run(&place),
+        Command::Hook(command) => command.run(),
+    }
+    .map(|()| Outcome::Done)
+}

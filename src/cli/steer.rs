@@ -1,0 +1,210 @@
+//! `ralph stop`, `resume`, `iterate`, `abort` and `tell`
+
+use anyhow::{Result, bail};
+use chrono::Utc;
+
+use super::output::say;
+use super::target::{self, LoopName, Place};
+use super::watch;
+use crate::engine::Scene;
+use crate::machine::Loop;
+use crate::machine::state::Order;
+use crate::note::{Key, Keys};
+use crate::vault::Flag;
+use crate::vault::layout::live_folder;
+use crate::{conversation, watcher};
+
+/// Stop one loop, or all, after the running iteration
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  ralph stop\n  ralph stop fix-login")]
+pub struct Stop {
+    #[command(flatten)]
+    name: LoopName,
+}
+
+/// Let one stopped loop, or all, go on
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  ralph resume\n  ralph resume fix-login")]
+pub struct Resume {
+    #[command(flatten)]
+    name: LoopName,
+}
+
+/// Run exactly one iteration, and leave the loop stopped
+#[derive(clap::Args)]
+#[command(
+    after_help = "With no live loop, it is of the first queued note.\n\nExample:\n  ralph iterate fix-login"
+)]
+pub struct Iterate {
+    #[command(flatten)]
+    name: LoopName,
+}
+
+/// End a loop now, with its agent and all that it started
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  ralph abort fix-login\n  ralph abort --all")]
+#[command(group = clap::ArgGroup::new("which").args(["id", "loop_id", "all"]).required(true))]
+pub struct Abort {
+    #[command(flatten)]
+    name: LoopName,
+    /// Every live loop
+    #[arg(long)]
+    all: bool,
+}
+
+/// Add guidance that every later prompt of a loop carries
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  ralph tell fix-login \"Leave the session code alone\"",
+    override_usage = "ralph tell <ID> <TEXT>..."
+)]
+pub struct Tell {
+    /// The loop, and then the guidance
+    #[arg(required = true, value_name = "ID TEXT")]
+    words: Vec<String>,
+    /// The loop, as an option
+    #[arg(long, value_name = "ID")]
+    loop_id: Option<String>,
+}
+
+impl Stop {
+    pub fn run(self, place: &Place) -> Result<()> {
+        let scene = place.scene()?;
+        let state = self.name.live(&scene)?;
+        set_flag(&scene, Flag::Stop, state)?;
+        Ok(say(match state {
+            Some(state) => format!("Stopping {0}: a running iteration will finish, and none follows. Resume with `ralph resume {0}`.", state.id),
+            None => "Stopping all loops: running iterations will finish, and none follows. Resume with `ralph resume`.".into(),
+        })?)
+    }
+}
+
+impl Resume {
+    pub fn run(self, place: &Place) -> Result<()> {
+        let scene = place.scene()?;
+        let state = self.name.live(&scene)?;
+        resume(&scene, state)?;
+        say(
+            state.map_or("Every stop is cleared.".into(), |state| format!("Resumed {}.", state.id))
+        )?;
+        if let Some(asked) = state.and_then(Loop::request) {
+            say(format!("It still needs `ralph approve`: {}.", asked.ask.summary()))?;
+        }
+        mention_watcher(&scene, state)
+    }
+}
+
+/// Clears whatever stops one loop, or all.
+pub fn resume(scene: &Scene, only: Option<&Loop>) -> Result<()> {
+    let (vault, loops) = (&scene.vault, scene.loops());
+    let (resumed, others): (Vec<_>, Vec<_>) =
+        loops.into_iter().partition(|state| only.is_none_or(|only| only.id == state.id));
+    // The vault's flag has to go for any loop to run, so the others get flags of their own.
+    if vault.flag(Flag::Stop)?.is_some() {
+        others.into_iter().try_for_each(|other| set_flag(scene, Flag::Stop, Some(other)))?;
+    }
+    for state in resumed {
+        vault.ask_to_run(state)?;
+        if vault
+            .read_control(&state.id)?
+            .is_some_and(|control| control.order == Some(Order::Stopped))
+        {
+            order(scene, state, Order::Running)?;
+        }
+        vault.clear_flag(Flag::Stop, Some(&state.id))?;
+    }
+    Ok(vault.clear_flag(Flag::Stop, None)?)
+}
+
+impl Iterate {
+    pub fn run(self, place: &Place) -> Result<()> {
+        let paths = place.paths()?;
+        let mut scene = paths.scene(None, false)?;
+        scene.meet(Utc::now())?;
+        scene.read_notes(Utc::now());
+        let is_for_queue = self.name.typed().is_none() && scene.loops().is_empty();
+        let state = (!is_for_queue).then(|| self.name.live_or_only(&scene)).transpose()?;
+        let what = match (state, scene.overview(Utc::now())?.queued.first()) {
+            (Some(state), _) if let Some(asked) = state.request() => {
+                bail!(
+                    "{0} waits for an answer: {1}. Give it with `ralph approve {0}`",
+                    state.id,
+                    asked.ask.summary()
+                )
+            }
+            (Some(state), _) => state.id.clone(),
+            (None, Some(first)) => first.task.clone(),
+            (None, None) => bail!(
+                "there is no loop, and no note is queued; start one with `ralph start \"your task\"`"
+            ),
+        };
+        set_flag(&scene, Flag::Stop, state)?;
+        set_flag(&scene, Flag::Iterate, state)?;
+        say(format!(
+            "One iteration of {what} will run, and then it stays stopped. `ralph resume` lets it go on."
+        ))?;
+        if state.is_some_and(|state| state.conversation.is_some()) {
+            Ok(())
+        } else {
+            watch::ensure_running(&paths, &scene)
+        }
+    }
+}
+
+impl Abort {
+    pub fn run(self, place: &Place) -> Result<()> {
+        let scene = place.scene()?;
+        let loops = self.name.live(&scene)?.map_or_else(|| scene.loops(), |state| vec![state]);
+        for state in &loops {
+            order(&scene, state, Order::Aborted)?;
+            // Nothing else looks at a conversation's loop until that conversation stops again.
+            state
+                .conversation
+                .as_ref()
+                .map(|session| conversation::advance(session, None))
+                .transpose()?;
+            say(format!("Aborting {}.", state.id))?;
+        }
+        match loops.iter().find(|state| state.conversation.is_none()) {
+            _ if loops.is_empty() => Ok(say("No loop is active.")?),
+            Some(state) => mention_watcher(&scene, Some(state)),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Tell {
+    pub fn run(mut self, place: &Place) -> Result<()> {
+        let scene = place.scene()?;
+        let state = target::live(&scene, &self.loop_id.unwrap_or_else(|| self.words.remove(0)))?;
+        let guidance = self.words.join(" ");
+        anyhow::ensure!(
+            !guidance.trim().is_empty(),
+            "say what to tell it: ralph tell {} \"your guidance\"",
+            state.id
+        );
+        scene.vault.edit_control(state, &Keys::new(), &guidance)?;
+        Ok(say(format!("Every later prompt of {} will carry that.", state.id))?)
+    }
+}
+
+fn set_flag(scene: &Scene, flag: Flag, state: Option<&Loop>) -> Result<()> {
+    state.map(|state| scene.vault.make_folder(&live_folder(&state.id))).transpose()?;
+    Ok(scene.vault.set_flag(flag, state.map(|state| state.id.as_str()))?)
+}
+
+fn order(scene: &Scene, state: &Loop, order: Order) -> Result<()> {
+    scene.vault.edit_control(state, &[(Key::Status, order.to_string())].into(), "")
+}
+
+/// Says so if nothing is there to act on a gesture yet.
+pub fn mention_watcher(scene: &Scene, state: Option<&Loop>) -> Result<()> {
+    if state.is_some_and(|state| state.conversation.is_some()) {
+        say("It takes effect when its conversation next comes to a stop.")?;
+    } else if watcher::presence(&scene.host).is_none() && watch::other_owner(scene).is_none() {
+        say(
+            "No watcher is running, so this takes effect with the next `ralph watch` or `ralph start`.",
+        )?;
+    }
+    Ok(())
+}

@@ -1,0 +1,176 @@
+//! What a command is about: which vault, and which loop.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use clap::Args;
+use itertools::Itertools;
+
+use super::output;
+use crate::config::Config;
+use crate::engine::Scene;
+use crate::machine::{Loop, local};
+use crate::note::name;
+use crate::paths::{Paths, vault_at};
+use crate::text;
+use crate::vault::layout::HISTORY;
+use crate::vault::status::StatusFile;
+
+#[derive(Args)]
+#[command(next_help_heading = "Where")]
+pub struct Place {
+    /// The vault [default: the nearest folder upward that has Needs_Action/]
+    #[arg(long, global = true, env = "RALPH_VAULT", value_name = "DIR", hide_env_values = true)]
+    vault: Option<PathBuf>,
+    /// The host's config [default: ~/.config/ralph/config.yaml]
+    #[arg(long, global = true, env = "RALPH_CONFIG", value_name = "FILE", hide_env_values = true)]
+    config: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct LoopName {
+    /// A loop's id, the start of it, or its task's name
+    id: Option<String>,
+    /// The same, as an option
+    #[arg(long, value_name = "ID", conflicts_with = "id")]
+    loop_id: Option<String>,
+}
+
+impl Place {
+    /// The vault that is meant, starting from `folder` if one is named. It may not exist yet.
+    pub fn vault_or_here(&self, folder: Option<&Path>) -> Result<PathBuf> {
+        let here = std::env::current_dir()?;
+        Ok(match folder.or(self.vault.as_deref()) {
+            Some(named) => vault_at(named).unwrap_or_else(|| named.into()),
+            None => here.ancestors().find_map(vault_at).unwrap_or(here),
+        })
+    }
+
+    pub fn paths_of(&self, vault: &Path) -> Result<Paths> {
+        Paths::new(vault, self.config.as_deref())
+    }
+
+    pub fn paths(&self) -> Result<Paths> {
+        let vault = self.vault_or_here(None)?;
+        // Git removes `Needs_Action/` when it is empty, and it is a vault all the same.
+        if vault_at(&vault).is_none() && !vault.join(crate::vault::layout::STATE).is_dir() {
+            bail!(
+                "there is no vault at {}; make one with `ralph init`, or name one with --vault",
+                vault.display()
+            );
+        }
+        self.paths_of(&vault)
+    }
+
+    /// For looking and steering, which a broken config must never prevent.
+    pub fn scene(&self) -> Result<Scene> {
+        let paths = self.paths()?;
+        let config =
+            Config::load(&paths.config).inspect_err(|error| output::warning(&format!("{error:#}")));
+        paths.scene_with(config.unwrap_or_default(), None, false)
+    }
+}
+
+impl LoopName {
+    pub fn typed(&self) -> Option<&str> {
+        self.id.as_deref().or(self.loop_id.as_deref())
+    }
+
+    /// The live loop that is named, if one is.
+    pub fn live<'a>(&self, scene: &'a Scene) -> Result<Option<&'a Loop>> {
+        self.typed().map(|typed| live(scene, typed)).transpose()
+    }
+
+    /// The live loop that is named, or the only one.
+    pub fn live_or_only<'a>(&self, scene: &'a Scene) -> Result<&'a Loop> {
+        match (self.live(scene)?, &scene.loops()[..]) {
+            (Some(state), _) | (None, &[state]) => Ok(state),
+            (None, []) => bail!("{NONE_ACTIVE}"),
+            (None, several) => {
+                bail!("several loops are active; name one of them:\n{}", listing(several))
+            }
+        }
+    }
+}
+
+const NONE_ACTIVE: &str = "no loop is active. Start one with `ralph start \"your task\"`, or list the ended ones with `ralph history`";
+
+pub fn live<'a>(scene: &'a Scene, typed: &str) -> Result<&'a Loop> {
+    if let Some(state) = find_live(scene, typed)? {
+        return Ok(state);
+    }
+    match (find_ended(scene, typed), &scene.loops()[..]) {
+        (Ok(Some(ended)), _) => bail!(
+            "{0} has ended: {1}. `ralph logs {0}` shows its log, and its report is in {HISTORY}/{0}/",
+            ended.id,
+            ended.status
+        ),
+        (_, []) => bail!("there is no loop `{typed}`, and {NONE_ACTIVE}"),
+        (_, active) => bail!("there is no loop `{typed}`. These are active:\n{}", listing(active)),
+    }
+}
+
+/// The status of a loop, live or ended.
+pub fn any(scene: &Scene, typed: &str) -> Result<StatusFile> {
+    match find_live(scene, typed)? {
+        Some(state) => Ok(StatusFile::of(state)),
+        None => {
+            find_ended(scene, typed)?.map_or_else(|| live(scene, typed).map(StatusFile::of), Ok)
+        }
+    }
+}
+
+fn find_live<'a>(scene: &'a Scene, typed: &str) -> Result<Option<&'a Loop>> {
+    let is_exact = |state: &&Loop| {
+        state.id == typed || name::task_name(&state.note.path) == name::task_name(typed)
+    };
+    let (exact, others): (Vec<_>, Vec<_>) = scene.loops().into_iter().partition(is_exact);
+    let begins = |state: &&Loop| !typed.is_empty() && state.id.starts_with(typed);
+    match &if exact.is_empty() { others.into_iter().filter(begins).collect() } else { exact }[..] {
+        [] => Ok(None),
+        [state] => Ok(Some(state)),
+        several => bail!("`{typed}` fits several loops; name one of them:\n{}", listing(several)),
+    }
+}
+
+fn find_ended(scene: &Scene, typed: &str) -> Result<Option<StatusFile>> {
+    let by_name = scene.host.finished(typed)?.pop().map(|last| last.id);
+    for id in [name::file_name(typed).to_owned()].into_iter().chain(by_name) {
+        if let Some(status) = scene.vault.ended_status(&id)? {
+            return Ok(Some(status));
+        }
+    }
+    let starts = [typed.to_owned(), name::slug(name::stem(typed)) + "-"];
+    let fits = |id: &String| {
+        !typed.is_empty()
+            && (id.starts_with(&starts[0]) || (typed.is_ascii() && id.starts_with(&starts[1])))
+    };
+    match scene
+        .vault
+        .list(HISTORY)?
+        .into_iter()
+        .map(|entry| entry.name)
+        .filter(fits)
+        .sorted()
+        .at_most_one()
+    {
+        Ok(id) => id.map_or(Ok(None), |id| scene.vault.ended_status(&id).context(id)),
+        Err(several) => {
+            bail!("`{typed}` fits several ended loops: {}", several.take(10).join(", "))
+        }
+    }
+}
+
+fn listing(loops: &[&Loop]) -> String {
+    let line = |state: &&Loop| {
+        let (status, title) = (StatusFile::of(state), text::one_line(&state.title, 60));
+        format!(
+            "  {}  {title}  ({}, iteration {}, started {})",
+            status.id,
+            status.status,
+            status.progress(),
+            local(status.started_at)
+        )
+    };
+    loops.iter().map(line).join("\n")
+}

@@ -1,0 +1,169 @@
+//! `ralph watch` and `ralph shutdown`, and the watcher in the background.
+
+use std::io::Read;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use rustix::process::{Signal, kill_process};
+
+use super::display::Display;
+use super::output::say;
+use super::target::Place;
+use super::{Outcome, init};
+use crate::engine::{Notice, Scene};
+use crate::paths::{self, Paths};
+use crate::platform;
+use crate::process::Bell;
+use crate::vault::layout::{INBOX, STATE};
+use crate::vault::record::Owner;
+use crate::watcher::{self, Audience, Events, Options, Root, Watcher};
+
+/// How long `shutdown` waits before it says that iterations are still finishing.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// Run the tasks that are dropped into a vault. Makes the vault if there is none
+#[derive(clap::Args)]
+#[command(after_help = "\
+Ctrl+C lets the running iterations finish; a second one ends them now.
+
+Examples:
+  ralph watch ~/vault
+  ralph watch --until-idle && echo all succeeded")]
+pub struct Watch {
+    /// The vault's folder
+    dir: Option<PathBuf>,
+    /// Exit when nothing can go on without a person; with 3 if a loop has not succeeded
+    #[arg(long)]
+    until_idle: bool,
+    /// Look for changes every second, instead of relying on events
+    #[arg(long)]
+    poll: bool,
+    /// Make this copy of a synced vault the one that runs its tasks
+    #[arg(long)]
+    take_over: bool,
+    #[arg(long, hide = true)]
+    background: bool,
+}
+
+/// End the background watcher, once its running iterations have finished
+#[derive(clap::Args)]
+#[command(
+    after_help = "Run it again to end those iterations at once. Loops go on with the next watcher."
+)]
+pub struct Shutdown {}
+
+impl Watch {
+    pub fn run(self, place: &Place) -> Result<Outcome> {
+        let vault = place.vault_or_here(self.dir.as_deref())?;
+        let is_new = !vault.join(INBOX).exists() && !vault.join(STATE).exists();
+        let paths = if is_new { init::make(place, &vault)?.0 } else { place.paths_of(&vault)? };
+        if self.background {
+            rustix::process::setsid()?;
+        }
+        let Self { until_idle, poll, take_over, background, .. } = self;
+        let watcher =
+            Watcher::open(paths, Options { until_idle, poll, take_over, succeed: background })?;
+        if background {
+            // Whoever started this watcher reads its errors until here.
+            rustix::stdio::dup2_stderr(std::io::stdout())?;
+        }
+        let mut display = Display::new(watcher.scene().vault.root());
+        greet(watcher.scene(), is_new).iter().for_each(|notice| display.tell(notice));
+        let all_succeeded = watcher.run(&mut display)?;
+        Ok(Outcome::of(all_succeeded || !until_idle))
+    }
+}
+
+fn greet(scene: &Scene, is_new: bool) -> Vec<Notice> {
+    let made = if is_new { "made a new vault, and " } else { "" };
+    let watching = Notice::Said(format!(
+        "{made}watching {}: drop a markdown note there",
+        scene.vault.path(INBOX).display()
+    ));
+    let fault = match scene
+        .config
+        .installed_agent(scene.config.defaults("").agent.as_deref(), scene.has_program)
+    {
+        Ok(agent) => crate::agent::sandbox_problem(agent.kind)
+            .filter(|_| agent.access == crate::agent::Access::Guarded),
+        Err(fault) => Some(fault),
+    };
+    [watching].into_iter().chain(fault.map(Notice::Problem)).collect()
+}
+
+impl Shutdown {
+    pub fn run(self, place: &Place) -> Result<()> {
+        let (vault, host) = place.paths()?.folders(false)?;
+        let Some(watcher) = watcher::presence(&host) else {
+            return Ok(say("No watcher runs on this machine.")?);
+        };
+        let bell = Bell::new()?;
+        let mut events =
+            Events::of_writes(vault.root(), vec![Root::flat(host.root().into())], &bell)?;
+        kill_process(watcher.pid, Signal::TERM).context("cannot signal the watcher")?;
+        let deadline = Instant::now() + if watcher.is_leaving { PATIENCE * 4 } else { PATIENCE };
+        while watcher::presence(&host).is_some_and(|other| other.pid == watcher.pid) {
+            let Some(left) = deadline.checked_duration_since(Instant::now()) else {
+                return Ok(say(
+                    "The watcher will exit when its running iterations have finished. Run `ralph shutdown` again to end them now.",
+                )?);
+            };
+            bell.wait(&[], Some(left));
+            events.take();
+        }
+        Ok(say("The watcher has shut down.")?)
+    }
+}
+
+/// The machine that runs this vault, if it is another.
+pub fn other_owner(scene: &Scene) -> Option<&Owner> {
+    let owner = scene.record.as_ref()?.owner.as_ref()?;
+    Some(owner).filter(|owner| !Owner::here(scene.vault.root()).succeeds(owner, &scene.vault))
+}
+
+/// Starts a watcher that outlives the terminal, unless one runs or the vault is another machine's.
+pub fn ensure_running(paths: &Paths, scene: &Scene) -> Result<()> {
+    if let Some(owner) = other_owner(scene) {
+        return Ok(say(format!(
+            "This vault is run by {owner}, which will see this once it is synced."
+        ))?);
+    }
+    let running = watcher::presence(&scene.host);
+    if running.is_some_and(|watcher| !watcher.is_leaving) {
+        return Ok(());
+    }
+    paths::make_state_home()?;
+    scene.host.make_folder("")?;
+    let log = scene.host.path("watcher.log");
+    let mut command = Command::new(platform::own_program()?);
+    command
+        .args(["watch", "--background"])
+        .arg(&paths.vault)
+        .current_dir("/")
+        .env_remove("RALPH_CONFIG");
+    if paths.config.exists() {
+        command.arg("--config").arg(&paths.config);
+    }
+    // Started from a conversation, its agents must not take themselves for part of it.
+    for variable in ["CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT", super::hook::SESSION_VARIABLE] {
+        command.env_remove(variable);
+    }
+    let mut child = command
+        .stdin(Stdio::null())
+        .stdout(fs_err::File::create(&log)?.into_file())
+        .stderr(Stdio::piped())
+        .spawn()?;
+    let mut complaint = String::new();
+    if let Some(mut errors) = child.stderr.take().filter(|_| running.is_none()) {
+        errors.read_to_string(&mut complaint)?;
+    }
+    if !complaint.is_empty()
+        && watcher::presence(&scene.host)
+            .is_none_or(|other| other.pid.as_raw_nonzero().get() as u32 == child.id())
+    {
+        bail!("the watcher did not start: {}", complaint.trim().trim_start_matches("error: "));
+    }
+    Ok(say("Started a watcher in the background; `ralph shutdown` ends it.")?)
+}

@@ -1,0 +1,166 @@
+//! The parts of the config that hold a note's keys: `defaults` and `rules`.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::marker::PhantomData;
+use std::str::FromStr;
+
+use globset::{GlobBuilder, GlobMatcher};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::de::{self, Deserialize, Deserializer};
+
+use crate::note::{self, Key, Keys, Settings, name};
+
+#[derive(Debug, Default, serde::Deserialize)]
+#[serde(try_from = "BTreeMap<Parsed<Key>, String>")]
+pub struct Defaults(pub Keys);
+
+#[derive(Debug, serde::Deserialize)]
+#[serde(try_from = "BTreeMap<Parsed<RuleKey>, String>")]
+pub struct Rule {
+    pattern: GlobMatcher,
+    /// These notes are no tasks.
+    pub ignore: bool,
+    /// These notes are strangers' messages.
+    pub outside: bool,
+    /// A file in the vault that says what to do with these notes.
+    pub instructions: Option<String>,
+    pub keys: Keys,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum RuleKey {
+    Match,
+    Ignore,
+    Outside,
+    Instructions,
+    Setting(Key),
+}
+
+impl Rule {
+    /// As in `.gitignore`, a pattern without a slash matches the name in any folder.
+    pub fn matches(&self, path: &str) -> bool {
+        let is_for_paths = self.pattern.glob().glob().contains('/');
+        let subject = if is_for_paths { path } else { name::file_name(path) };
+        self.pattern.is_match(&*name::composed(subject))
+    }
+}
+
+fn checked(keys: impl IntoIterator<Item = (Key, String)>) -> Result<Keys, String> {
+    let check = |(key, value): (Key, String)| match Settings::default().set(key, &value) {
+        Ok(_) => Ok((key, value)),
+        Err(fault) => Err(format!("{key}: {fault}")),
+    };
+    keys.into_iter().filter(|(_, value)| value != "null").map(check).collect()
+}
+
+impl TryFrom<BTreeMap<Parsed<Key>, String>> for Defaults {
+    type Error = String;
+
+    fn try_from(map: BTreeMap<Parsed<Key>, String>) -> Result<Self, String> {
+        checked(map.into_iter().map(|(key, value)| (key.0, value))).map(Self)
+    }
+}
+
+impl TryFrom<BTreeMap<Parsed<RuleKey>, String>> for Rule {
+    type Error = String;
+
+    fn try_from(mut map: BTreeMap<Parsed<RuleKey>, String>) -> Result<Self, String> {
+        let mut take = |key| map.remove(&Parsed(key)).filter(|value| !value.is_empty());
+        let pattern = take(RuleKey::Match).ok_or("a rule needs a `match`")?;
+        let pattern = name::composed(pattern.trim_start_matches("Needs_Action/"));
+        let pattern = if pattern.ends_with('/') { pattern + "**" } else { pattern };
+        let glob =
+            GlobBuilder::new(&pattern).case_insensitive(true).literal_separator(true).build();
+        let flag = |value: Option<String>| value.map_or(Ok(false), |value| note::boolean(&value));
+        Ok(Self {
+            pattern: glob.map_err(|error| error.to_string())?.compile_matcher(),
+            ignore: flag(take(RuleKey::Ignore))?,
+            outside: flag(take(RuleKey::Outside))?,
+            instructions: take(RuleKey::Instructions),
+            keys: checked(map.into_iter().filter_map(|(key, value)| match key.0 {
+                RuleKey::Setting(key) => Some((key, value)),
+                _ => None,
+            }))?,
+        })
+    }
+}
+
+impl FromStr for RuleKey {
+    type Err = String;
+
+    fn from_str(typed: &str) -> Result<Self, String> {
+        Ok(match typed.to_lowercase().as_str() {
+            "match" => Self::Match,
+            "ignore" => Self::Ignore,
+            "outside" => Self::Outside,
+            "instructions" => Self::Instructions,
+            _ => Self::Setting(typed.parse()?),
+        })
+    }
+}
+
+/// A scalar read with `FromStr`. It fails inside the visitor, so that the error has its line.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Parsed<T>(pub T);
+
+impl<'de, T: FromStr<Err = String>> Deserialize<'de> for Parsed<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Visitor<T>(PhantomData<T>);
+
+        impl<T: FromStr<Err = String>> de::Visitor<'_> for Visitor<T> {
+            type Value = Parsed<T>;
+
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str("a single value")
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Parsed<T>, E> {
+                text.parse().map(Parsed).map_err(E::custom)
+            }
+        }
+
+        deserializer.deserialize_str(Visitor(PhantomData))
+    }
+}
+
+fn scalar_schema() -> Schema {
+    json_schema!({"type": ["string", "number", "boolean", "null"]})
+}
+
+fn keys_schema(own: &[&'static str]) -> Schema {
+    let names = own.iter().copied().chain(Key::ALL.iter().map(|key| key.name()));
+    let properties: BTreeMap<_, _> = names.map(|name| (name, scalar_schema())).collect();
+    json_schema!({"type": "object", "properties": properties, "additionalProperties": false})
+}
+
+impl<T> JsonSchema for Parsed<T> {
+    fn schema_name() -> Cow<'static, str> {
+        "Value".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        scalar_schema()
+    }
+}
+
+impl JsonSchema for Defaults {
+    fn schema_name() -> Cow<'static, str> {
+        "Defaults".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        keys_schema(&[])
+    }
+}
+
+impl JsonSchema for Rule {
+    fn schema_name() -> Cow<'static, str> {
+        "Rule".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        keys_schema(&["match", "ignore", "outside", "instructions"])
+    }
+}

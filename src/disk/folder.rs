@@ -1,0 +1,131 @@
+//! A folder on a disk, addressed by relative paths, with the careful ways of writing to it.
+
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use serde::de::DeserializeOwned;
+
+use super::{Content, Disk, Entry, Meta, Place, Rename};
+use crate::note::{self, name};
+
+#[derive(Clone)]
+pub struct Folder {
+    disk: Rc<dyn Disk>,
+    root: PathBuf,
+}
+
+impl Folder {
+    pub fn new(disk: Rc<dyn Disk>, root: PathBuf) -> Self {
+        Self { disk, root }
+    }
+
+    pub fn disk(&self) -> &dyn Disk {
+        &*self.disk
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn path(&self, path: &str) -> PathBuf {
+        if path.is_empty() { self.root.clone() } else { self.root.join(path) }
+    }
+
+    pub fn stat(&self, path: &str) -> io::Result<Option<Meta>> {
+        self.disk.stat(&self.path(path))
+    }
+
+    pub fn exists(&self, path: &str) -> io::Result<bool> {
+        Ok(self.stat(path)?.is_some())
+    }
+
+    /// Reads a file of up to a note's size. Of a larger one it gives one byte more, so that it shows.
+    pub fn read(&self, path: &str) -> io::Result<Option<Content>> {
+        self.disk.read(&self.path(path), note::MAX_BYTES + 1)
+    }
+
+    pub fn read_last(&self, path: &str, bytes: u64) -> io::Result<Option<Vec<u8>>> {
+        Ok(self.disk.read(&self.path(path), bytes)?.map(|content| content.bytes))
+    }
+
+    /// A file that is torn counts as absent: use this only for what can be made again.
+    pub fn read_json<T: DeserializeOwned>(&self, path: &str) -> io::Result<Option<T>> {
+        Ok(self.read_last(path, u64::MAX)?.and_then(|bytes| serde_json::from_slice(&bytes).ok()))
+    }
+
+    /// A folder that is absent has no entries.
+    pub fn list(&self, path: &str) -> io::Result<Vec<Entry>> {
+        Ok(self.disk.list(&self.path(path))?.unwrap_or_default())
+    }
+
+    pub fn make_folder(&self, path: &str) -> io::Result<()> {
+        self.disk.make_folder(&self.path(path))
+    }
+
+    pub fn write(&self, path: &str, place: Place, bytes: impl AsRef<[u8]>) -> io::Result<()> {
+        self.disk.write(&self.path(path), place, bytes.as_ref())
+    }
+
+    pub fn sync(&self, path: &str) -> io::Result<()> {
+        self.disk.sync(&self.path(path))
+    }
+
+    pub fn rename(&self, from: &str, to: &str, how: Rename) -> io::Result<()> {
+        self.disk.rename(&self.path(from), &self.path(to), how)
+    }
+
+    pub fn remove(&self, path: &str) -> io::Result<()> {
+        self.disk.remove(&self.path(path))
+    }
+
+    /// Writes a file so that readers see the old bytes or the new, never a part.
+    pub fn replace(&self, path: &str, bytes: impl AsRef<[u8]>) -> io::Result<()> {
+        self.through_draft(path, bytes.as_ref(), |draft| self.rename(draft, path, Rename::Replace))
+    }
+
+    /// The same, and a power cut cannot undo it.
+    pub fn replace_durably(&self, path: &str, bytes: impl AsRef<[u8]>) -> io::Result<()> {
+        self.through_draft(path, bytes.as_ref(), |draft| {
+            self.sync(draft)?;
+            self.rename(draft, path, Rename::Replace)?;
+            self.sync(name::parent(path))
+        })
+    }
+
+    /// Writes a whole file, unless there is one. Says whether it did.
+    pub fn create(&self, path: &str, bytes: impl AsRef<[u8]>) -> io::Result<bool> {
+        match self.through_draft(path, bytes.as_ref(), |draft| {
+            self.rename(draft, path, Rename::NoReplace)
+        }) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
+            created => created.map(|()| true),
+        }
+    }
+
+    /// Moves a file, durably, and never over another: a name that is taken gets a suffix.
+    pub fn move_aside(&self, from: &str, to: &str) -> io::Result<String> {
+        self.make_folder(name::parent(to))?;
+        for to in name::alternatives(to) {
+            match self.rename(from, &to, Rename::NoReplace) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+                moved => return moved.and_then(|()| self.sync(name::parent(&to))).map(|()| to),
+            }
+        }
+        Err(ErrorKind::AlreadyExists.into())
+    }
+
+    fn through_draft(
+        &self,
+        path: &str,
+        bytes: &[u8],
+        commit: impl Fn(&str) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let draft = format!("./{}/.ralph-{}.tmp", name::parent(path), std::process::id())
+            .replace("//", "/");
+        let draft = draft.trim_start_matches("./");
+        self.write(draft, Place::Whole, bytes)
+            .and_then(|()| commit(draft))
+            .inspect_err(|_| _ = self.remove(draft))
+    }
+}

@@ -1,0 +1,101 @@
+//! The filesystem as Ralph uses it. The simulation puts a virtual one behind the same trait.
+//!
+//! A read has three results: present, absent (`None`) and unreadable (`Err`).
+
+mod folder;
+mod real;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub use folder::Folder;
+pub use real::RealDisk;
+
+use crate::machine::Time;
+use crate::machine::trail::Mark;
+
+pub trait Disk {
+    /// Does not follow a link at the end of the path; nor does `read`.
+    fn stat(&self, path: &Path) -> io::Result<Option<Meta>>;
+    /// At most the last `limit` bytes of a regular file.
+    fn read(&self, path: &Path, limit: u64) -> io::Result<Option<Content>>;
+    fn list(&self, path: &Path) -> io::Result<Option<Vec<Entry>>>;
+    /// The absolute path, with every link followed.
+    fn resolve(&self, path: &Path) -> io::Result<Option<PathBuf>>;
+    /// Makes the folders above it too.
+    fn make_folder(&self, path: &Path) -> io::Result<()>;
+    fn write(&self, path: &Path, place: Place, bytes: &[u8]) -> io::Result<()>;
+    /// Makes a file's bytes, or a folder's entries, survive a power cut.
+    fn sync(&self, path: &Path) -> io::Result<()>;
+    fn rename(&self, from: &Path, to: &Path, how: Rename) -> io::Result<()>;
+    /// Removes a file, or a folder with all that is in it. What is absent is no error.
+    fn remove(&self, path: &Path) -> io::Result<()>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Place {
+    Whole,
+    End,
+    /// Over the bytes of a file that exists.
+    At(u64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Rename {
+    Replace,
+    /// Fails with `AlreadyExists` instead.
+    NoReplace,
+    Exchange,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    File,
+    Folder,
+    Other,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Meta {
+    pub kind: Kind,
+    pub len: u64,
+    pub device: u64,
+    pub inode: u64,
+    pub modified: Time,
+    /// When it was last changed or moved.
+    pub changed: Time,
+    pub born: Option<Time>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Content {
+    pub meta: Meta,
+    pub bytes: Vec<u8>,
+    pub is_being_written: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    /// Bytes that are not UTF-8 show as U+FFFD.
+    pub name: String,
+    pub kind: Kind,
+    pub inode: u64,
+}
+
+impl Meta {
+    /// Inodes are used again at once, so without a time of birth they prove nothing.
+    pub fn identity(&self) -> Option<(u64, i64)> {
+        Some((self.inode, self.born?.timestamp_nanos_opt()?))
+    }
+
+    /// When it came into being on this machine, or a later time.
+    pub fn appeared(&self) -> Time {
+        self.born.unwrap_or(self.changed)
+    }
+}
+
+impl Content {
+    pub fn mark(&self) -> Mark {
+        Mark { identity: self.meta.identity(), digest: crate::text::digest(&self.bytes) }
+    }
+}

@@ -1,0 +1,197 @@
+//! From the queue to a loop.
+
+use std::collections::BTreeSet;
+use std::io;
+
+use anyhow::{Result, anyhow};
+
+use super::inbox::{Change, Standing};
+use super::{Engine, Live, Notice, Scene};
+use crate::machine::opening::{self, Until, Wait};
+use crate::machine::queue::Lane;
+use crate::machine::trail::{Mark, Trail};
+use crate::machine::{Decision, Host, Loop, RECHECK, Time};
+use crate::note::{Note, Settings, name};
+use crate::process::Crew;
+use crate::vault::Flag;
+use crate::vault::layout::{INBOX, done_path, ended_folder, live_folder};
+
+/// So many loops are begun before gestures get their turn again.
+const PER_TURN: usize = 4;
+
+impl<C: Crew> Engine<C> {
+    pub(super) fn read_inbox(&mut self) {
+        let mut changes = Vec::new();
+        self.scene.read_inbox(self.now, |change| changes.push(change));
+        changes.into_iter().for_each(|change| self.take_change(change));
+    }
+
+    fn take_change(&mut self, Change { path, old }: Change) {
+        let new = self.scene.inbox.entries.get(&path).cloned();
+        if old.as_ref().map(|old| (&old.standing, &old.hints))
+            != new.as_ref().map(|new| (&new.standing, &new.hints))
+        {
+            self.stir_queue();
+        }
+        if [&old, &new]
+            .iter()
+            .any(|entry| entry.as_ref().is_some_and(|entry| entry.standing == Standing::Backlog))
+        {
+            self.custody.stir_requests();
+        }
+        let Some(new) = new else { return };
+        self.stir_where(|state| {
+            state.away.is_some()
+                && state.note.mark.zip(new.mark).is_some_and(|(own, new)| own.resembles(new))
+        });
+        if let Standing::Held(reason) | Standing::Twin(reason) = &new.standing
+            && old.as_ref().is_none_or(|old| old.standing != new.standing)
+        {
+            self.notices.push(Notice::Said(format!("{path} is held: {reason}")));
+        }
+        if old.is_none_or(|old| old.hints != new.hints) {
+            self.notices
+                .extend(new.hints.iter().map(|hint| Notice::Said(format!("{path}: {hint}"))));
+        }
+    }
+
+    /// Begins loops for the first notes that can start.
+    pub(super) fn admit(&mut self) {
+        self.admission = Decision::default();
+        let admitted = self.admit_some();
+        if self.report(INBOX, admitted).is_none() {
+            self.admission.recheck = Some(self.now + RECHECK);
+        }
+    }
+
+    fn admit_some(&mut self) -> Result<()> {
+        let (mut closed, mut lacking) = (BTreeSet::new(), None);
+        let mut begun = 0;
+        while let Some((lane, rank)) = self.scene.inbox.queue.first(&closed) {
+            let (lane, path) = (lane.clone(), rank.path.clone());
+            if begun == PER_TURN {
+                self.stir_queue();
+                break;
+            }
+            if let Some(wait) = self.scene.lane_wait(&lane, self.now) {
+                wait.until.plan(&mut self.admission, self.now);
+                lacking = lacking.or((wait.until == Until::Agent).then_some(wait.reason));
+                closed.insert(lane);
+            } else if self.is_stopped()? {
+                break;
+            } else {
+                self.begin(&path)?;
+                begun += 1;
+            }
+        }
+        lacking.map_or(Ok(()), |reason| Err(anyhow!("tasks wait, because {reason}")))
+    }
+
+    fn is_stopped(&self) -> io::Result<bool> {
+        // A flag that asks for one iteration is for the queue only if no loop is about to take it.
+        let is_wanted = |state: &Loop| state.stage().is_some() || !state.has_begun();
+        let lets_one_pass = || {
+            io::Result::Ok(
+                self.scene.vault.flag(Flag::Iterate)?.is_some()
+                    && !self.scene.books.loops.values().any(is_wanted),
+            )
+        };
+        Ok(self.shutdown.is_some()
+            || (self.scene.vault.flag(Flag::Stop)?.is_some() && !lets_one_pass()?))
+    }
+
+    /// Begins a loop for the note, unless a fresh look shows that it is no longer first in line.
+    fn begin(&mut self, path: &str) -> Result<()> {
+        let (entry, note) = self.scene.look(path, self.now).unzip();
+        let mark = entry.as_ref().and_then(|entry| entry.mark);
+        if let Some(change) = self.scene.inbox.put(path, entry) {
+            self.take_change(change);
+            return Ok(());
+        }
+        let (Some(Some(note)), Some(mark)) = (note, mark) else { return Ok(()) };
+        if self.is_claimed(path, mark)? {
+            return Ok(());
+        }
+        let id = self.new_id(path)?;
+        let state = self.scene.new_loop(id.clone(), path, &note, mark, self.now)?;
+        self.scene.inbox.put(path, None);
+        self.scene.books.loops.insert(id.clone(), state);
+        self.live.insert(id.clone(), Live::default());
+        self.attend(&id);
+        Ok(())
+    }
+
+    /// Whether the note turns out to be a loop's own, renamed, though no event has said so yet.
+    fn is_claimed(&mut self, path: &str, mark: Mark) -> io::Result<bool> {
+        for state in self.scene.books.loops.values() {
+            if state.note.mark.is_some_and(|own| own.resembles(mark))
+                && !self.scene.vault.exists(&state.note.path)?
+            {
+                self.stirred.insert(state.id.clone());
+            }
+        }
+        self.attend_stirred();
+        Ok(!self.scene.inbox.entries.contains_key(path))
+    }
+
+    fn new_id(&mut self, path: &str) -> io::Result<String> {
+        let mut id = name::slug(name::stem(path)) + "-";
+        loop {
+            id += &format!("{:04x}", self.ids.u16(..));
+            let vault = &self.scene.vault;
+            if !(self.live.contains_key(&id)
+                || vault.exists(&live_folder(&id))?
+                || vault.exists(&ended_folder(&id))?)
+            {
+                return Ok(id);
+            }
+        }
+    }
+}
+
+impl Scene {
+    /// What the notes of a lane are waiting for.
+    pub(super) fn lane_wait(&self, lane: &Lane, now: Time) -> Option<Wait> {
+        let site = self.site("", false);
+        match lane {
+            Lane::Asking { agent } => {
+                let settings = Settings { agent: agent.clone(), ..Settings::default() };
+                site.agents(&settings).err().map(|fault| Wait::new(fault, Until::Agent))
+            }
+            Lane::Working { agent, workdir, worktree } => {
+                let settings = Settings {
+                    agent: agent.clone(),
+                    workdir: workdir.clone(),
+                    worktree: *worktree,
+                    ..Settings::default()
+                };
+                opening::find(&settings, None, &self.books.ledger, &site, now).err()
+            }
+        }
+    }
+
+    pub(super) fn new_loop(
+        &self,
+        id: String,
+        path: &str,
+        note: &Note,
+        mark: Mark,
+        now: Time,
+    ) -> io::Result<Loop> {
+        let site = self.site(path, note.outside);
+        let namesakes =
+            self.vault.marks_at(&done_path(path))?.into_iter().map(|(_, mark)| mark).collect();
+        Ok(Loop {
+            id,
+            title: note.title.clone().unwrap_or_else(|| name::stem(path).into()),
+            started_at: now,
+            note: Trail::new(path, Some(mark), namesakes),
+            origin: path.into(),
+            origin_digest: mark.digest,
+            outside: site.is_outside(),
+            conversation: note.conversation.clone(),
+            inherited: self.inheritance(&site.defaults().with(&note.keys).after)?,
+            ..Loop::default()
+        })
+    }
+}

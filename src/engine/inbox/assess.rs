@@ -1,0 +1,171 @@
+//! Whether a note may start, and if not, why.
+
+use std::io;
+
+use chrono::TimeDelta;
+
+use super::{Entry, Standing, paired};
+use crate::disk::Content;
+use crate::engine::Scene;
+use crate::engine::site::Site;
+use crate::machine::queue::{Lane, Rank};
+use crate::machine::{Host, RECHECK, Time, local};
+use crate::note::{CONVERSATION_KEY, Flaw, Note, Settings, name};
+use crate::vault::layout::{done_path, in_inbox};
+use crate::vault::record::backlog_key;
+
+/// How long a sync tool may take between the two halves of a move.
+const MOVE: TimeDelta = TimeDelta::seconds(15);
+/// Files are stamped by a clock that lags by up to this much.
+const STAMP_LAG: TimeDelta = TimeDelta::milliseconds(20);
+
+impl Scene {
+    pub(in crate::engine) fn assess(
+        &self,
+        path: &str,
+        content: &Content,
+        note: &Result<Note, Flaw>,
+        now: Time,
+    ) -> io::Result<Entry> {
+        let mark = content.mark();
+        let entry = |standing| Entry {
+            mark: Some(mark),
+            changed: content.meta.changed,
+            ..Entry::new(standing)
+        };
+        let note = match note {
+            _ if content.is_being_written => {
+                let standing = Standing::Later("it is still being written".into());
+                return Ok(Entry { alarm: Some(now + RECHECK), ..entry(standing) });
+            }
+            Err(flaw) => return Ok(entry(Standing::Held(flaw.to_string()))),
+            Ok(note) => note,
+        };
+        let mut entry = Entry { hints: note.hints.clone(), ..entry(Standing::Backlog) };
+        if let Some(reason) = note.on_hold.clone().or_else(|| self.is_anothers(path)) {
+            return Ok(Entry { standing: Standing::Held(reason), ..entry });
+        }
+        if let Some(twin) = self.twin(path, content)? {
+            // The second half of a move out of the history raises no event.
+            entry.alarm = (now < content.meta.changed + MOVE * 4).then_some(now + RECHECK);
+            entry.depends_on = vec![name::task_name(path), name::task_name(&twin)];
+            let reason = format!(
+                "it has already run, and {twin} is still there; to run it again, change it or move that one back"
+            );
+            return Ok(Entry { standing: Standing::Twin(reason), ..entry });
+        }
+        let site = self.site(path, note.outside);
+        let settings = site.defaults().with(&note.keys);
+        entry.watch_file.clone_from(&settings.watch_file);
+        entry.depends_on = settings.after.iter().map(|task| name::task_name(task)).collect();
+        let is_backlog = self.record.as_ref().is_some_and(|record| {
+            !record.backlog.is_empty() && record.backlog.contains(&backlog_key(path, mark.digest))
+        });
+        let start = settings
+            .not_before
+            .map(|time| time.moment(content.meta.modified))
+            .filter(|&start| start > now);
+        (entry.standing, entry.alarm) = if note.conversation != self.conversation {
+            (
+                Standing::Held(format!(
+                    "it belongs to a Claude Code conversation (`{CONVERSATION_KEY}`)"
+                )),
+                None,
+            )
+        } else if is_backlog {
+            (Standing::Backlog, None)
+        } else if let Err(fault) = self.check_host(path, &settings, &site) {
+            (Standing::Held(fault), Some(now + RECHECK))
+        } else if let Some((reason, until)) = self.half_of_a_move(content, now) {
+            (Standing::Later(reason), Some(until))
+        } else if let Some(standing) = self.await_predecessors(&settings.after)? {
+            (standing, None)
+        } else if let Some(start) = start {
+            (Standing::Later(format!("not before {}", local(start))), Some(start))
+        } else {
+            let asks = settings.requires_approval
+                || note.keys.iter().any(|(&key, value)| site.distrusts(key, value));
+            (
+                Standing::Queued(
+                    Lane::new(&settings, asks),
+                    Rank::new(&settings, content.meta.modified, path),
+                ),
+                None,
+            )
+        };
+        Ok(entry)
+    }
+
+    /// Why this note gets no loop of its own.
+    fn is_anothers(&self, path: &str) -> Option<String> {
+        let composed = name::composed(path);
+        let is_it = |other: &str| name::composed(other) == composed;
+        let loops = || self.books.loops.values();
+        let by_loop =
+            loops().find(|state| state.watched.as_ref().is_some_and(|trail| is_it(&trail.path)));
+        let by_note =
+            || paired(&self.inbox.watchers, composed.to_string()).find(|&watcher| watcher != path);
+        if let Some(watcher) = by_loop.map(|state| &state.note.path).or_else(by_note) {
+            return Some(format!("it is the watch_file of {watcher}"));
+        }
+        let has_double = !path.is_ascii()
+            && (loops().any(|state| state.note.path != path && is_it(&state.note.path))
+                || (composed != path
+                    && self.vault.list(name::parent(path)).is_ok_and(|all| {
+                        all.iter().any(|entry| entry.name == name::file_name(&composed))
+                    })));
+        has_double.then(|| "another note has the same name, in another Unicode form".into())
+    }
+
+    /// Where the finished note lies of which this one is a stale copy.
+    fn twin(&self, path: &str, content: &Content) -> io::Result<Option<String>> {
+        let digest = content.mark().digest;
+        if let Some((twin, _)) = self
+            .vault
+            .marks_at(&done_path(path))?
+            .into_iter()
+            .find(|(_, mark)| mark.digest == digest)
+        {
+            return Ok(Some(twin));
+        }
+        let finished = self
+            .host
+            .finished(path)?
+            .into_iter()
+            .find(|one| name::composed(&one.task) == name::composed(path));
+        let stale = finished.filter(|one| {
+            one.digests.contains(&digest) || content.meta.modified < one.at - STAMP_LAG
+        });
+        let Some(filed_at) = stale.and_then(|one| one.filed_at) else { return Ok(None) };
+        Ok(self.vault.marks_at(&filed_at)?.pop().map(|(twin, _)| twin))
+    }
+
+    /// A sync tool may make the new name of a note before it deletes the old. It sets the copy's
+    /// time back, which tells it from a second task that happens to have the same text.
+    fn half_of_a_move(&self, content: &Content, now: Time) -> Option<(String, Time)> {
+        let (mark, appeared) = (content.mark(), content.meta.appeared());
+        let may_be_copy = content.meta.modified < appeared && now < appeared + MOVE;
+        self.books.loops.values().find_map(|state| {
+            let own = state.note.mark?;
+            let until = match own.is_same_file(mark) {
+                true => now + RECHECK,
+                false => Some(appeared + MOVE).filter(|_| {
+                    may_be_copy && own.digest == mark.digest && appeared > state.started_at
+                })?,
+            };
+            Some((format!("it may be the note of {}, being moved", state.id), until))
+        })
+    }
+
+    /// What the note needs of this host, and does not find.
+    fn check_host(&self, path: &str, settings: &Settings, site: &Site) -> Result<(), String> {
+        settings.agent.as_deref().map(|agent| self.config.agent_named(agent)).transpose()?;
+        site.place(settings)?;
+        match self.config.rule(in_inbox(path)).and_then(|rule| rule.instructions.as_ref()) {
+            Some(file) if !self.vault.exists(file).unwrap_or(false) => {
+                Err(format!("its rule's instructions, {file}, are not in the vault"))
+            }
+            _ => Ok(()),
+        }
+    }
+}

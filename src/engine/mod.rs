@@ -1,0 +1,321 @@
+//! The engine observes, lets the core decide, records, and acts.
+//!
+//! It reaches the world only through a [`Disk`](crate::disk::Disk), a [`Crew`] and the time that it
+//! is given, so the watcher, the Stop hook and the simulation all run this same code. An event only
+//! marks what to look at: start-up, recovery, an overflow and a polled folder are one path.
+
+mod admit;
+mod attend;
+mod custody;
+mod filing;
+mod inbox;
+mod job;
+mod observe;
+mod overview;
+mod prompt;
+mod scene;
+mod site;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+
+use crate::config::Config;
+use crate::host::Journal;
+use crate::machine::facts::Shutdown;
+use crate::machine::outcome::Outcome;
+use crate::machine::{Decision, GRACE, Status, Time};
+use crate::process::{Crew, News};
+use crate::vault::layout::{self, Concern};
+use crate::vault::request;
+use crate::vault::status::StatusFile;
+use custody::Custody;
+pub use prompt::Prompts;
+pub use scene::{Inspection, Scene};
+
+/// How many files that have just come into `Done/` are tried as a note that has gone missing.
+const LEADS_KEPT: usize = 64;
+
+pub struct Engine<C> {
+    pub crew: C,
+    scene: Scene,
+    journal: Journal,
+    prompts: Prompts,
+    /// What is known of each loop beside its state. All of it can be found out again.
+    live: BTreeMap<String, Live>,
+    /// The loops to look at in the next turn.
+    stirred: BTreeSet<String>,
+    leads: Vec<String>,
+    /// Whether, and when, to look at the queue again.
+    admission: Decision,
+    custody: Custody,
+    shutdown: Option<Shutdown>,
+    /// The faults that have been reported and have not gone away, by what they concern.
+    problems: BTreeMap<String, String>,
+    notices: Vec<Notice>,
+    ended_badly: bool,
+    ids: fastrand::Rng,
+    now: Time,
+}
+
+#[derive(Default)]
+struct Live {
+    outcome: Option<Outcome>,
+    queued: bool,
+    plan: Decision,
+    /// The revision that the loop's folder shows.
+    published: Option<u64>,
+    /// Since when files of Ralph's have been missing from that folder.
+    damaged_since: Option<Time>,
+    /// Where the note was last found, if that is none of the usual places.
+    lead: Option<String>,
+    has_searched: bool,
+}
+
+/// Something for a person to know.
+#[derive(Debug)]
+pub enum Notice {
+    /// A loop's status, its reason or its iteration has changed.
+    Changed {
+        status: Box<StatusFile>,
+        is_new_status: bool,
+    },
+    Said(String),
+    Problem(String),
+}
+
+impl<C: Crew> Engine<C> {
+    /// Takes the vault in hand, and takes up the jobs that an earlier engine left out.
+    pub fn open(
+        mut scene: Scene,
+        mut crew: C,
+        take_over: bool,
+        seed: u64,
+        now: Time,
+    ) -> Result<Self> {
+        scene.books.loops.retain(|_, state| state.conversation == scene.conversation);
+        // A restart is how people say that they have logged in.
+        scene.books.ledger.retry_logins();
+        let custody = Custody::take(&mut scene, take_over, now)?;
+        for state in scene.books.loops.values().filter(|state| state.stage().is_some()) {
+            crew.recover(scene.host.job_id(&state.id, state.serial)?);
+        }
+        let mut engine = Self {
+            crew,
+            journal: Journal::of(&scene.host, scene.conversation.as_deref()),
+            prompts: Prompts::new(scene.config.prompt.as_deref())?,
+            live: scene.books.loops.keys().map(|id| (id.clone(), Live::default())).collect(),
+            scene,
+            stirred: BTreeSet::new(),
+            leads: Vec::new(),
+            admission: Decision::default(),
+            custody,
+            shutdown: None,
+            problems: BTreeMap::new(),
+            notices: Vec::new(),
+            ended_badly: false,
+            ids: fastrand::Rng::with_seed(seed),
+            now,
+        };
+        engine.notice("");
+        Ok(engine)
+    }
+
+    pub fn scene(&self) -> &Scene {
+        &self.scene
+    }
+
+    /// Something may have changed at this path of the vault. The empty path is all of it.
+    pub fn notice(&mut self, path: &str) {
+        match layout::concern(path) {
+            Concern::Folder => {
+                if path.is_empty() || path == layout::INBOX {
+                    self.scene.inbox.stir(layout::INBOX);
+                }
+                self.live.values_mut().for_each(|live| live.has_searched = false);
+                self.custody.stir();
+                self.stir_all();
+            }
+            Concern::Flag => self.stir_all(),
+            Concern::Own => self.custody.stir(),
+            Concern::Inbox => {
+                self.scene.inbox.stir(path);
+                self.stir_where(|state| {
+                    [Some(&state.note), state.watched.as_ref()]
+                        .iter()
+                        .flatten()
+                        .any(|trail| trail.path.starts_with(path))
+                });
+            }
+            Concern::Filed => {
+                self.scene.inbox.stir_dependents(path);
+                self.leads.extend((self.leads.len() < LEADS_KEPT).then(|| path.into()));
+                let folder = crate::note::name::file_name(path);
+                self.stir_where(|state| {
+                    state.away.is_some() || state.watched.is_some() || state.id == folder
+                });
+            }
+            Concern::Request => {
+                self.custody.stir_requests();
+                self.stirred
+                    .extend(request::loop_id(crate::note::name::file_name(path)).map(Into::into));
+            }
+            Concern::Loop(id) => self.stirred.extend([id.into()]),
+            Concern::Nothing => {}
+        }
+    }
+
+    pub fn hear(&mut self, news: News) {
+        let (id, queued, outcome) = match news {
+            News::Queued { loop_id } => (loop_id, true, None),
+            News::Began { loop_id } => (loop_id, false, None),
+            News::Ended { loop_id, outcome } => (loop_id, false, Some(outcome)),
+        };
+        if let Some(live) = self.live.get_mut(&id) {
+            (live.queued, live.outcome) = (queued, outcome);
+            self.stirred.insert(id);
+        }
+    }
+
+    pub fn reconfigure(&mut self, config: Config) -> Result<()> {
+        self.prompts = Prompts::new(config.prompt.as_deref())?;
+        self.scene.config = config;
+        self.scene.books.ledger.retry_logins();
+        self.notice("");
+        Ok(())
+    }
+
+    pub fn shut_down(&mut self, how: Shutdown) {
+        self.shutdown = Some(how);
+        self.stir_all();
+        if how == Shutdown::Now {
+            self.end_jobs();
+        }
+    }
+
+    /// Looks at all that has been stirred or has come due, and acts on it.
+    /// It fails only if this engine may no longer run the vault.
+    pub fn turn(&mut self, now: Time) -> Result<()> {
+        // What was due at once still is, if the clock has been set back.
+        let last = std::mem::replace(&mut self.now, now);
+        if !self.keep_custody()? {
+            return Ok(());
+        }
+        let is_due = |plan: &Decision| plan.next().is_some_and(|at| at <= now.max(last));
+        self.stirred.extend(
+            self.live.iter().filter(|(_, live)| is_due(&live.plan)).map(|(id, _)| id.clone()),
+        );
+        self.read_inbox();
+        self.attend_stirred();
+        self.read_inbox();
+        if is_due(&self.admission) {
+            self.admit();
+        }
+        self.leads.clear();
+        self.keep_house();
+        Ok(())
+    }
+
+    /// When the next turn is wanted, if nothing happens before.
+    pub fn next_turn(&self) -> Option<Time> {
+        if let Some(retry) = self.custody.unavailable_until() {
+            return Some(retry);
+        }
+        let at_once = (!self.stirred.is_empty()).then_some(self.now);
+        let plans = self.plans().filter_map(Decision::next);
+        plans
+            .chain(at_once)
+            .chain(self.scene.inbox.next_look(self.now))
+            .chain(self.custody.next_chore(self.now))
+            .min()
+    }
+
+    /// When work will go on by itself, jobs aside.
+    pub fn next_due(&self) -> Option<Time> {
+        let at_once = (!self.stirred.is_empty()).then_some(self.now);
+        self.plans()
+            .filter_map(|plan| plan.due)
+            .chain(at_once)
+            .chain(self.scene.inbox.next_due(self.now))
+            .min()
+    }
+
+    /// Whether nothing more will happen unless a person does something.
+    pub fn is_idle(&self) -> bool {
+        // A shutdown waits for what is being settled or filed, but for no later start.
+        let is_awaited =
+            |due| self.shutdown.is_none() || (due <= self.now + GRACE && self.problems.is_empty());
+        !self.has_jobs() && !self.next_due().is_some_and(is_awaited)
+    }
+
+    pub fn has_jobs(&self) -> bool {
+        let is_out = |id: &String| {
+            self.live
+                .get(id)
+                .is_some_and(|live| live.outcome.is_none() || !self.problems.contains_key(id))
+        };
+        self.scene.books.loops.values().any(|state| state.stage().is_some() && is_out(&state.id))
+    }
+
+    /// Whether a loop has ended badly since the engine was opened, or is left unfinished.
+    pub fn fell_short(&self) -> bool {
+        self.ended_badly
+            || self.scene.books.loops.values().any(|state| state.shown.status != Status::Succeeded)
+    }
+
+    /// The faults that keep work from going on.
+    pub fn problems(&self) -> impl Iterator<Item = &String> {
+        self.problems.values()
+    }
+
+    pub fn take_notices(&mut self) -> Vec<Notice> {
+        std::mem::take(&mut self.notices)
+    }
+
+    fn plans(&self) -> impl Iterator<Item = &Decision> {
+        self.live.values().map(|live| &live.plan).chain([&self.admission])
+    }
+
+    fn stir_all(&mut self) {
+        self.stir_where(|_| true);
+        self.stir_queue();
+    }
+
+    fn stir_where(&mut self, concerned: impl Fn(&crate::machine::Loop) -> bool) {
+        self.stirred.extend(
+            self.scene
+                .books
+                .loops
+                .values()
+                .filter(|state| concerned(state))
+                .map(|state| state.id.clone()),
+        );
+    }
+
+    fn stir_queue(&mut self) {
+        self.admission.due = Some(self.now);
+        self.custody.outdate_dashboard(self.now);
+    }
+
+    fn end_jobs(&mut self) {
+        let working = self.scene.books.loops.values().filter(|state| {
+            state.stage().is_some_and(|stage| *stage != crate::machine::state::Stage::Wrap)
+        });
+        working.for_each(|state| self.crew.end(&state.id));
+    }
+
+    /// Says a fault once, however often it recurs, and forgets it when it has gone.
+    fn report<T>(&mut self, subject: &str, result: Result<T>) -> Option<T> {
+        let error = match result {
+            Ok(value) => {
+                self.problems.remove(subject);
+                return Some(value);
+            }
+            Err(error) => format!("{subject}: {error:#}"),
+        };
+        if self.problems.insert(subject.into(), error.clone()).as_ref() != Some(&error) {
+            self.notices.push(Notice::Problem(error));
+        }
+        None
+    }
+}

@@ -1,0 +1,79 @@
+//! The prompt: Ralph's voice to the agent.
+
+use anyhow::{Context, Result};
+use minijinja::syntax::SyntaxConfig;
+use minijinja::value::Serde;
+use minijinja::{Environment, UndefinedBehavior, context};
+
+use super::Scene;
+use crate::machine::Loop;
+use crate::machine::state::Place;
+use crate::note::{Note, Settings};
+use crate::text::{self, markdown};
+use crate::vault::layout::in_inbox;
+
+const NAME: &str = "prompt_template";
+
+pub struct Prompts(Environment<'static>);
+
+impl Prompts {
+    pub const BUILT_IN: &str = include_str!("prompt.md.jinja");
+
+    pub fn new(template: Option<&str>) -> Result<Self> {
+        let mut environment = Environment::new();
+        environment.set_syntax(
+            SyntaxConfig::builder().trim_blocks(true).keep_trailing_newline(true).build()?,
+        );
+        environment.set_undefined_behavior(UndefinedBehavior::Strict);
+        // In a fence, a promise that the text mentions does not count if the agent repeats it.
+        environment.add_filter("fenced", |text: &str| markdown::fenced(text));
+        environment.add_template_owned(NAME, template.unwrap_or(Self::BUILT_IN).to_owned())?;
+        Ok(Self(environment))
+    }
+
+    pub(super) fn render(
+        &self,
+        scene: &Scene,
+        state: &Loop,
+        settings: &Settings,
+        note: &Note,
+    ) -> Result<String> {
+        let path = |path: &str| scene.vault.path(path).display().to_string();
+        let rule = scene.config.rule(in_inbox(&state.origin));
+        let instructions = rule.and_then(|rule| rule.instructions.as_ref()).map(|file| {
+            let content = scene
+                .vault
+                .read(file)?
+                .with_context(|| format!("the instructions {file} are missing"))?;
+            text::decode(&content.bytes).map_err(anyhow::Error::msg).with_context(|| file.clone())
+        });
+        let handover = &state.handover;
+        let values = context! {
+            note => note.text.as_str(),
+            task => path(&state.note.path),
+            outside => state.outside || rule.is_some_and(|rule| rule.outside),
+            instructions => instructions.transpose()?,
+            iteration => state.tally.iteration,
+            max_iterations => settings.max_iterations,
+            remembers => state.conversation.is_some() || (settings.context == crate::note::Context::Resume && handover.session.is_some()),
+            promise => settings.completion_promise.as_str(),
+            done_when => settings.done_when.as_deref(),
+            watch_file => settings.watch_file.as_deref().map(path),
+            done_folder => path(&settings.done_folder),
+            branch => matches!(state.place, Some(Place::Worktree { .. })).then(|| format!("ralph/{}", state.id)),
+            check => settings.verify.as_deref().map(|check| scene.config.command(check)),
+            predecessors => Serde(&state.inherited),
+            last_answer => handover.answer.as_str(),
+            mishap => handover.mishap.as_deref(),
+            near_miss => handover.near_miss,
+            false_claim => handover.false_claim,
+            check_passed => handover.check.as_ref().map(|check| check.passed()),
+            check_output => handover.check.as_ref().map(|check| check.output.as_str()),
+            approved => Serde([&state.grants.once[..], &state.grants.always].concat()),
+            rejected => Serde(&state.grants.rejected),
+            replies => Serde(&handover.replies),
+            guidance => state.steering.guidance.as_str(),
+        };
+        Ok(self.0.get_template(NAME)?.render(values)?)
+    }
+}

@@ -1,0 +1,236 @@
+//! Requests to a person. What a loop asks follows from its state, so a moot request ends by itself.
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::outcome::Action;
+use super::state::{Phase, Status};
+use super::step::{Effect, Flow, Step};
+use crate::note::{Keys, Settings};
+use crate::text;
+
+const FAILURES_IN_A_ROW: u32 = 3;
+const REPLIES_KEPT: usize = 5;
+const REPLY_BYTES: usize = 4096;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Request {
+    pub number: u32,
+    pub ask: Ask,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ask {
+    /// To begin on the note with this fingerprint, and these values.
+    Start {
+        digest: u64,
+        pending: Keys,
+    },
+    Change(Keys),
+    Question(String),
+    Action(Action),
+    Review(Limit),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Limit {
+    Failures,
+    Iterations(u32),
+    Cost(f64),
+    Stall(u32),
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub enum Answer {
+    /// The request's file is nowhere.
+    #[default]
+    Unposted,
+    Pending,
+    /// What was approved is not what was asked.
+    Altered,
+    Approved {
+        always: bool,
+        text: String,
+    },
+    Rejected {
+        text: String,
+    },
+}
+
+/// What people have allowed and refused.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Grants {
+    /// The fingerprint of the note as its start was approved.
+    pub start: Option<u64>,
+    pub once: Vec<Action>,
+    pub always: Vec<Action>,
+    pub rejected: Vec<Action>,
+}
+
+impl Ask {
+    pub fn status(&self) -> Status {
+        if matches!(self, Self::Review(_)) { Status::NeedsReview } else { Status::NeedsApproval }
+    }
+
+    pub fn summary(&self) -> String {
+        let names = |keys: &Keys| keys.keys().join(", ");
+        match self {
+            Self::Start { pending, .. } if pending.is_empty() => {
+                "the note requires approval to start".into()
+            }
+            Self::Start { pending, .. } => {
+                format!("the note's {} must be approved", names(pending))
+            }
+            Self::Change(keys) => format!("the change to {} must be approved", names(keys)),
+            Self::Question(question) => {
+                format!("the agent asks: {}", text::one_line(question, 160))
+            }
+            Self::Action(action) => {
+                format!(
+                    "the agent wants to use {}: {}",
+                    action.tool,
+                    text::one_line(&action.input, 160)
+                )
+            }
+            Self::Review(Limit::Failures) => {
+                format!("it failed {FAILURES_IN_A_ROW} times in a row")
+            }
+            Self::Review(Limit::Iterations(cap)) => {
+                format!("it is not done after {} (max_iterations)", text::count(*cap, "iteration"))
+            }
+            Self::Review(Limit::Cost(most)) => format!("it has spent its ${most:.2} (max_cost)"),
+            Self::Review(Limit::Stall(count)) => {
+                format!(
+                    "it has stalled: no progress in {} (stall_after)",
+                    text::count(*count, "iteration")
+                )
+            }
+        }
+    }
+}
+
+impl Step<'_> {
+    /// Raises, keeps, replaces or settles the loop's request. `None` if there is nothing to ask.
+    pub(super) fn ask(&mut self) -> Option<Flow> {
+        let wanted = self.wanted();
+        let standing = self.state.request().filter(|request| Some(&request.ask) == wanted.as_ref());
+        let Some(request) = standing.cloned() else {
+            return self.replace_request(wanted);
+        };
+        match std::mem::take(&mut self.facts.answer) {
+            Answer::Pending => {}
+            Answer::Unposted => self.effects.push(Effect::PostRequest),
+            Answer::Altered => {
+                self.say("the approved request had been altered, so it is asked again");
+                return self.replace_request(wanted);
+            }
+            Answer::Approved { always, text } => {
+                return Some(self.settle(request.ask, true, always, &text));
+            }
+            Answer::Rejected { text } => {
+                return Some(self.settle(request.ask, false, false, &text));
+            }
+        }
+        Some(Flow::Rest)
+    }
+
+    fn replace_request(&mut self, wanted: Option<Ask>) -> Option<Flow> {
+        let Some(ask) = wanted else {
+            self.withdraw_request();
+            return None;
+        };
+        // An answer that lay ready before the question was put is no answer.
+        let number = (self.state.requests + 1..).find(|&number| !self.host.has_request(number))?;
+        self.state.requests = number;
+        self.state.phase = Phase::Asking(Request { number, ask });
+        self.effects.push(Effect::PostRequest);
+        Some(Flow::Rest)
+    }
+
+    pub(super) fn withdraw_request(&mut self) {
+        if self.state.request().is_some() {
+            self.state.phase = Phase::Ready;
+        }
+    }
+
+    fn wanted(&self) -> Option<Ask> {
+        let (state, settings) = (&self.state, self.settings());
+        let pending = state.terms.pending.clone();
+        let digest = state.note.mark?.digest;
+        let needs_leave = settings.requires_approval && state.grants.start != Some(digest);
+        if !state.has_begun() && (needs_leave || !pending.is_empty()) {
+            Some(Ask::Start { digest, pending })
+        } else if !pending.is_empty() {
+            Some(Ask::Change(pending))
+        } else {
+            state.wish.clone().or_else(|| self.limits_reached(&settings).next().map(Ask::Review))
+        }
+    }
+
+    fn limits_reached(&self, settings: &Settings) -> impl Iterator<Item = Limit> + use<> {
+        let (tally, cap) = (&self.state.tally, settings.max_iterations);
+        let limits = [
+            (tally.failures >= FAILURES_IN_A_ROW, Limit::Failures),
+            (tally.iteration >= cap, Limit::Iterations(cap)),
+            (tally.dollars_left(settings) <= 0.0, Limit::Cost(settings.max_cost)),
+            (tally.stall.is_complete(settings.stall_after), Limit::Stall(settings.stall_after)),
+        ];
+        limits.into_iter().filter_map(|(reached, limit)| reached.then_some(limit))
+    }
+
+    fn settle(&mut self, ask: Ask, approved: bool, always: bool, typed: &str) -> Flow {
+        let word = if approved { "approved" } else { "rejected" };
+        self.say(format!("{word}: {}", ask.summary()));
+        self.state.phase = Phase::Ready;
+        self.pass_on(&ask, word, typed);
+        let limits = self.limits_reached(&self.settings());
+        let state = &mut *self.state;
+        match (ask, approved) {
+            (Ask::Start { .. }, false) => {
+                return self.end(Status::Aborted, "its start was rejected", false);
+            }
+            (ask @ Ask::Review(_), false) => {
+                let reason = format!("its review was rejected: {}", ask.summary());
+                return self.end(Status::Failed, reason, false);
+            }
+            (Ask::Start { digest, .. }, true) => {
+                state.grants.start = Some(digest);
+                state.terms.approve_pending();
+            }
+            (Ask::Change(_), true) => state.terms.approve_pending(),
+            (Ask::Change(_), false) => state.terms.pending.clear(),
+            (Ask::Question(_), _) => state.wish = None,
+            (Ask::Action(action), _) => {
+                state.wish = None;
+                match (approved, always) {
+                    (true, true) => state.grants.always.push(action),
+                    (true, false) => state.grants.once.push(action),
+                    (false, _) => state.grants.rejected.push(action),
+                }
+            }
+            (Ask::Review(_), true) => limits.for_each(|limit| match limit {
+                Limit::Failures => state.tally.failures = 0,
+                Limit::Iterations(_) => state.terms.grant_iterations(self.host),
+                Limit::Cost(_) => state.terms.grant_cost(self.host),
+                Limit::Stall(_) => state.tally.stall.reset(),
+            }),
+        }
+        Flow::Again
+    }
+
+    /// Keeps an answer for later prompts, each of which starts without memory.
+    fn pass_on(&mut self, ask: &Ask, word: &str, typed: &str) {
+        let reply = match ask {
+            Ask::Question(question) => format!("You asked: {question}\nThe user {word} it."),
+            _ if typed.is_empty() => return,
+            _ => format!("The user {word} this request: {}.", ask.summary()),
+        };
+        let typed = if typed.is_empty() { String::new() } else { format!(" They wrote: {typed}") };
+        let replies = &mut self.state.handover.replies;
+        replies.push(reply + &text::tail(&typed, REPLY_BYTES));
+        replies.drain(..replies.len().saturating_sub(REPLIES_KEPT));
+    }
+}

@@ -1,0 +1,79 @@
+//! The order in which waiting notes start.
+//!
+//! Notes that wait for the same things share a lane. If the first of a lane cannot start, none
+//! can, so finding the next note costs the same with ten notes or 100,000.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Time;
+use crate::note::{Priority, Settings};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lane {
+    /// These begin with a request, which needs no room.
+    Asking {
+        agent: Option<String>,
+    },
+    Working {
+        agent: Option<String>,
+        workdir: Option<String>,
+        worktree: Option<bool>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rank {
+    waits_its_turn: bool,
+    priority: Priority,
+    saved: Time,
+    pub path: String,
+}
+
+#[derive(Default)]
+pub struct Queue {
+    lanes: BTreeMap<Lane, BTreeSet<Rank>>,
+}
+
+impl Lane {
+    pub fn new(settings: &Settings, asks: bool) -> Self {
+        let (agent, workdir) = (settings.agent.clone(), settings.workdir.clone());
+        if asks {
+            Self::Asking { agent }
+        } else {
+            Self::Working { agent, workdir, worktree: settings.worktree }
+        }
+    }
+}
+
+impl Rank {
+    pub fn new(settings: &Settings, saved: Time, path: &str) -> Self {
+        Self {
+            waits_its_turn: !settings.jump_queue,
+            priority: settings.priority,
+            saved,
+            path: path.into(),
+        }
+    }
+}
+
+impl Queue {
+    pub fn insert(&mut self, lane: Lane, rank: Rank) {
+        self.lanes.entry(lane).or_default().insert(rank);
+    }
+
+    pub fn remove(&mut self, lane: &Lane, rank: &Rank) {
+        if self.lanes.get_mut(lane).is_some_and(|ranks| ranks.remove(rank) && ranks.is_empty()) {
+            self.lanes.remove(lane);
+        }
+    }
+
+    /// The first note of all the lanes that are not `closed`.
+    pub fn first(&self, closed: &BTreeSet<Lane>) -> Option<(&Lane, &Rank)> {
+        let open = self.lanes.iter().filter(|(lane, _)| !closed.contains(lane));
+        open.filter_map(|(lane, ranks)| Some((lane, ranks.first()?))).min_by_key(|&(_, rank)| rank)
+    }
+
+    pub fn lanes(&self) -> impl Iterator<Item = (&Lane, &BTreeSet<Rank>)> {
+        self.lanes.iter()
+    }
+}

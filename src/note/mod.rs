@@ -1,0 +1,96 @@
+//! Notes as people, editors and scripts really write them. Pure: bytes in, meaning out.
+
+pub mod front_matter;
+mod key;
+pub mod name;
+mod settings;
+mod value;
+
+pub use key::{Key, Keys};
+pub use settings::{Context, Priority, Settings};
+pub use value::{NotBefore, boolean, duration};
+
+use crate::text;
+use front_matter::FrontMatter;
+
+pub const MAX_BYTES: u64 = 1024 * 1024;
+pub const CONVERSATION_KEY: &str = "ralph_conversation";
+
+/// A task note that could be read.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Note {
+    /// All of it, front matter included.
+    pub text: String,
+    pub title: Option<String>,
+    pub keys: Keys,
+    /// It has a sender, so it is a stranger's message.
+    pub outside: bool,
+    /// The Claude Code conversation that works on it, instead of the watcher.
+    pub conversation: Option<String>,
+    /// Why its author does not want it started.
+    pub on_hold: Option<String>,
+    /// Keys that look like slips of the pen.
+    pub hints: Vec<String>,
+}
+
+/// Why a note cannot be worked on.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Flaw {
+    Empty,
+    Other(String),
+}
+
+impl Note {
+    pub fn read(bytes: &[u8]) -> Result<Self, Flaw> {
+        if bytes.len() as u64 > MAX_BYTES {
+            return Err("it is too large: a note may have 1 MiB".into());
+        }
+        let text = text::decode(bytes)?;
+        check_for_conflict_markers(&text)?;
+        let front = FrontMatter::of(&text)?;
+        if front.is_empty() && front.body.trim().is_empty() {
+            return Err(Flaw::Empty);
+        }
+        let (keys, faults) = front.keys();
+        if let Some((_, fault)) = faults.into_iter().next() {
+            return Err(fault.into());
+        }
+        let heading = || front.body.trim_start().lines().next()?.strip_prefix("# ");
+        let title = front.first("title").or_else(|| heading().map(str::to_owned));
+        Ok(Self {
+            title: title.map(|title| text::one_line(&title, 120)).filter(|title| !title.is_empty()),
+            outside: front.has("from"),
+            conversation: front.first(CONVERSATION_KEY),
+            on_hold: Settings::default().with(&keys).on_hold(),
+            hints: front.hints(),
+            keys,
+            text,
+        })
+    }
+}
+
+/// Markers inside a code fence are a sample that the note talks about.
+pub fn check_for_conflict_markers(text: &str) -> Result<(), &'static str> {
+    let (mut fenced, mut opened) = (false, false);
+    let found = text.lines().any(|line| {
+        fenced ^= line.starts_with("```");
+        opened |= !fenced && line.starts_with("<<<<<<<");
+        opened && line.starts_with(">>>>>>>")
+    });
+    if found { Err("it has git's conflict markers; resolve the conflict") } else { Ok(()) }
+}
+
+impl std::fmt::Display for Flaw {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Empty => f.write_str("it is empty"),
+            Self::Other(cause) => f.write_str(cause),
+        }
+    }
+}
+
+impl<T: Into<String>> From<T> for Flaw {
+    fn from(cause: T) -> Self {
+        Self::Other(cause.into())
+    }
+}

@@ -1,0 +1,131 @@
+//! Single values, in the spellings that people use.
+
+use std::path::{Component, Path};
+use std::time::Duration;
+
+use chrono::{DateTime, Days, Local, NaiveDate, NaiveDateTime, NaiveTime, Utc};
+use serde::Serialize;
+
+const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
+
+pub fn boolean(text: &str) -> Result<bool, String> {
+    match text.to_lowercase().as_str() {
+        "true" | "yes" | "y" | "on" | "1" => Ok(true),
+        "false" | "no" | "n" | "off" | "0" => Ok(false),
+        _ => Err(format!("`{text}` is neither true nor false")),
+    }
+}
+
+pub fn whole_number(text: &str, least: u32) -> Result<u32, String> {
+    let number = text.strip_suffix(".0").unwrap_or(text).parse().ok();
+    number
+        .filter(|&number| number >= least)
+        .ok_or_else(|| format!("`{text}` is not a whole number from {least} up"))
+}
+
+pub fn dollars(text: &str) -> Result<f64, String> {
+    let amount = text.to_lowercase().replace("usd", "").replace('$', "").trim().parse().ok();
+    amount
+        .filter(|amount: &f64| amount.is_finite() && *amount > 0.0)
+        .ok_or_else(|| format!("`{text}` is not an amount of dollars above zero, such as 2.50"))
+}
+
+/// A span such as `90s` or `2 hours`; a bare number is seconds.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let span = match text.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(&text.to_lowercase().replace('\u{a0}', " ")).ok(),
+    };
+    span.filter(|&span| span <= LONGEST).ok_or_else(|| {
+        format!("`{text}` is not a duration of up to a year, such as 90s or 2 hours")
+    })
+}
+
+pub fn time_limit(text: &str) -> Result<Duration, String> {
+    Some(duration(text)?)
+        .filter(|span| !span.is_zero())
+        .ok_or_else(|| "it must be above zero".into())
+}
+
+/// A path that cannot leave the vault.
+pub fn vault_path(text: &str) -> Result<String, String> {
+    let path = text.replace('\\', "/");
+    let mut parts = Vec::new();
+    for part in Path::new(&path).components() {
+        match part {
+            Component::CurDir => {}
+            Component::Normal(part) => parts.push(part.to_string_lossy()),
+            _ => return Err(format!("`{text}` must be relative to the vault, and inside it")),
+        }
+    }
+    Some(parts.join("/")).filter(|path| !path.is_empty()).ok_or("it names the vault itself".into())
+}
+
+/// The words of a value in lower case, without any decoration.
+pub fn words(text: &str) -> Vec<String> {
+    let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    words.map(str::to_lowercase).collect()
+}
+
+/// Names of tasks: a line each, or as `[[links]]`.
+pub fn task_names(text: &str) -> Vec<String> {
+    let names: Vec<&str> = match text.contains("[[") {
+        true => text.split(['[', ']', '\n']).collect(),
+        false => text.lines().collect(),
+    };
+    let target = |link: &str| {
+        let name = link.split('|').next().unwrap_or_default();
+        let name =
+            if text.contains("[[") { name.split('#').next().unwrap_or_default() } else { name };
+        name.trim_matches([' ', ',', '"', '\'']).to_owned()
+    };
+    names.into_iter().map(target).filter(|name| !name.is_empty()).collect()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum NotBefore {
+    At(DateTime<Utc>),
+    /// A time of day alone.
+    Daily(NaiveTime),
+}
+
+impl NotBefore {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let spaced = text.to_uppercase().replacen('T', " ", 1);
+        let clock = |text: &str| {
+            let formats = ["%H:%M:%S%.f", "%H:%M", "%I:%M %p"];
+            formats.iter().find_map(|format| NaiveTime::parse_from_str(text.trim(), format).ok())
+        };
+        let zoned =
+            || text.parse().or_else(|_| DateTime::parse_from_str(&spaced, "%F %H:%M%#z")).ok();
+        let dated = || {
+            let (date, time) = spaced.split_once(' ').unwrap_or((&spaced, "00:00"));
+            // A four-digit year first: `01-02-03` could be any of three dates.
+            let date = Some(date.replace('/', "-")).filter(|date| date.find('-') == Some(4))?;
+            Some(local(date.parse::<NaiveDate>().ok()?.and_time(clock(time)?)))
+        };
+        let at = zoned().map(|time| time.to_utc()).or_else(dated);
+        at.map(Self::At).or_else(|| clock(text).map(Self::Daily)).ok_or_else(|| {
+            format!("`{text}` is not a date or time such as 2027-01-31, 2027-01-31 22:00 or 22:00")
+        })
+    }
+
+    /// The moment that is meant, in a note that was saved at `saved`.
+    pub fn moment(self, saved: DateTime<Utc>) -> DateTime<Utc> {
+        match self {
+            Self::At(moment) => moment,
+            Self::Daily(time) => {
+                let today = saved.with_timezone(&Local).date_naive().and_time(time);
+                local(if local(today) < saved { today + Days::new(1) } else { today })
+            }
+        }
+    }
+}
+
+/// A time that the change to summer time skips is taken an hour later.
+fn local(time: NaiveDateTime) -> DateTime<Utc> {
+    let place = |time: NaiveDateTime| time.and_local_timezone(Local).earliest();
+    let placed = place(time).or_else(|| place(time + Duration::from_secs(3600)));
+    placed.map_or(time.and_utc(), |time| time.to_utc())
+}

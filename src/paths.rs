@@ -1,0 +1,82 @@
+//! Where Ralph finds itself on this machine: the vault, the config and the host's state.
+
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use anyhow::{Context, Result, ensure};
+use etcetera::base_strategy::{BaseStrategy, Xdg};
+
+use crate::config::Config;
+use crate::disk::{Folder, RealDisk};
+use crate::engine::Scene;
+use crate::host::HostState;
+use crate::vault::Vault;
+use crate::vault::layout::INBOX;
+
+/// The name under which projects keep a vault beside their code.
+const VAULT_IN_PROJECT: &str = "AI_Employee_Vault";
+
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+pub struct Paths {
+    pub vault: PathBuf,
+    pub config: PathBuf,
+}
+
+impl Paths {
+    /// The vault must exist. A config that was named must too: a slip must not drop its limits.
+    pub fn new(vault: &Path, config: Option<&Path>) -> Result<Self> {
+        let config = match config {
+            Some(named) => fs_err::metadata(named)
+                .and_then(|_| std::path::absolute(named))
+                .context("cannot use the config")?,
+            None => Xdg::new()?.config_dir().join("ralph/config.yaml"),
+        };
+        let paths = Self { vault: fs_err::canonicalize(vault)?, config };
+        for path in [&paths.vault, &paths.config, &state_home()?] {
+            ensure!(path.to_str().is_some(), "{} is not UTF-8; rename it", path.display());
+        }
+        Ok(paths)
+    }
+
+    /// Reads the config and the loops.
+    pub fn scene(&self, conversation: Option<String>, is_remote: bool) -> Result<Scene> {
+        self.scene_with(Config::load(&self.config)?, conversation, is_remote)
+    }
+
+    pub fn scene_with(
+        &self,
+        config: Config,
+        conversation: Option<String>,
+        is_remote: bool,
+    ) -> Result<Scene> {
+        let (vault, host) = self.folders(is_remote)?;
+        Scene::load(vault, host, config, self.config.clone(), conversation)
+    }
+
+    pub fn folders(&self, is_remote: bool) -> Result<(Vault, HostState)> {
+        let disk = Rc::new(RealDisk { is_remote });
+        Ok((
+            Vault::new(Folder::new(disk.clone(), self.vault.clone())),
+            HostState::new(disk, &state_home()?, &self.vault),
+        ))
+    }
+}
+
+/// The vault that this folder is, or holds.
+pub fn vault_at(folder: &Path) -> Option<PathBuf> {
+    let inner = Some(folder.join(VAULT_IN_PROJECT)).filter(|inner| inner.is_dir());
+    if folder.join(INBOX).is_dir() { Some(folder.into()) } else { inner }
+}
+
+pub fn state_home() -> Result<PathBuf> {
+    Ok(Xdg::new()?.state_dir().context("there is no home folder")?.join("ralph"))
+}
+
+/// Makes the host's state folder, for this user's eyes only.
+pub fn make_state_home() -> Result<PathBuf> {
+    let home = state_home()?;
+    let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&home);
+    made.with_context(|| format!("cannot make {}", home.display()))?;
+    Ok(home)
+}

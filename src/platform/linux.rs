@@ -1,0 +1,103 @@
+//! Linux.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use rustix::process::{Pid, Resource, Rlimit};
+
+use super::Process;
+
+/// The path under which other programs can run Ralph.
+pub fn own_program() -> io::Result<PathBuf> {
+    let path = std::env::current_exe()?;
+    // After an upgrade the new binary has the name, and the kernel says so with a suffix.
+    Ok(path
+        .to_str()
+        .and_then(|path| path.strip_suffix(" (deleted)"))
+        .map_or(path.clone(), PathBuf::from))
+}
+
+/// Runs this very build, even if its file has been replaced.
+pub fn own_command() -> io::Result<Command> {
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0("ralph");
+    Ok(command)
+}
+
+/// Makes orphaned descendants children of this process, so that none can slip away.
+pub fn adopt_orphans() -> io::Result<()> {
+    rustix::thread::set_name(c"ralph")?;
+    Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?)
+}
+
+pub fn processes() -> Vec<Process> {
+    let read = |entry: std::fs::DirEntry| {
+        let pid =
+            entry.file_name().into_string().ok().filter(|name| name.parse::<u32>().is_ok())?;
+        let stat = std::fs::read(entry.path().join("stat")).ok()?;
+        let stat = String::from_utf8_lossy(&stat);
+        let fields = stat.rsplit_once(") ")?.1;
+        // A leader whose other threads still run shows as a zombie too.
+        let is_dead = fields.starts_with('Z') && fields.split(' ').nth(17) == Some("1");
+        Process::parse(&pid, fields.split(' ')).filter(|_| !is_dead)
+    };
+    std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(read).collect()
+}
+
+/// Marks this process and all that it starts from now on.
+///
+/// The mark is the limit on file locks, which the kernel has ignored since 2.4 but still hands down.
+/// Unlike a variable, a session or an open file, it survives `env -i`, `setsid` and a double fork.
+pub fn set_mark(mark: Option<u64>) {
+    let maximum = rustix::process::getrlimit(Resource::Locks).maximum;
+    _ = rustix::process::setrlimit(Resource::Locks, Rlimit { current: mark.or(maximum), maximum });
+}
+
+pub fn mark_of(pid: Pid) -> Option<u64> {
+    let limits = std::fs::read_to_string(format!("/proc/{}/limits", pid.as_raw_nonzero())).ok()?;
+    limits.split_once("Max file locks")?.1.split_whitespace().next()?.parse().ok()
+}
+
+/// Whether some process has the file open for writing; `None` if that cannot be told.
+pub fn is_being_written(file: &File) -> Option<bool> {
+    const F_SETSIG: libc::c_int = 10;
+    // SAFETY: these calls take plain integers, on a descriptor that is open.
+    let fcntl =
+        |command, value: libc::c_int| unsafe { libc::fcntl(file.as_raw_fd(), command, value) };
+    // A writer that comes while the lease is held raises a signal; this one is ignored by default.
+    fcntl(F_SETSIG, libc::SIGURG);
+    if fcntl(libc::F_SETLEASE, libc::F_RDLCK) == 0 {
+        return Some(false);
+    }
+    (io::Error::last_os_error().kind() == io::ErrorKind::WouldBlock).then_some(true)
+}
+
+/// The kind of filesystem, if it is one where changes from outside raise no events.
+pub fn silent_filesystem(path: &Path) -> Option<&'static str> {
+    match rustix::fs::statfs(path).ok()?.f_type as u32 {
+        0x6573_5546 => Some("FUSE"),
+        0x6969 => Some("NFS"),
+        0x517b | 0xfe53_4d42 | 0xff53_4d42 => Some("SMB"),
+        0x0102_1997 | 0x5346_4846 => Some("9P or a Windows drive"),
+        0x00c3_6400 | 0x0bd0_0bd0 | 0x4750_4653 => Some("a cluster filesystem"),
+        _ => None,
+    }
+}
+
+/// Differs after every boot, when what was written but not synced may be gone.
+pub fn boot_id() -> Option<String> {
+    std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()
+}
+
+pub fn machine_id() -> Option<String> {
+    std::fs::read_to_string("/etc/machine-id").ok().filter(|id| !id.trim().is_empty())
+}
+
+/// How many folders one user can watch.
+pub fn watch_limit() -> Option<u64> {
+    std::fs::read_to_string("/proc/sys/fs/inotify/max_user_watches").ok()?.trim().parse().ok()
+}

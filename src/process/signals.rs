@@ -1,0 +1,88 @@
+//! Waking a thread that sleeps in `poll`, from a signal or from another thread.
+
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
+use signal_hook::{flag, low_level};
+
+/// Can be rung from anywhere, and waited for together with pipes.
+#[derive(Clone)]
+pub struct Bell(Arc<(UnixStream, UnixStream)>);
+
+impl Bell {
+    pub fn new() -> io::Result<Self> {
+        let (ear, clapper) = UnixStream::pair()?;
+        ear.set_nonblocking(true)?;
+        clapper.set_nonblocking(true)?;
+        Ok(Self(Arc::new((ear, clapper))))
+    }
+
+    pub fn ring(&self) {
+        // If the socket is full, the bell is ringing already.
+        _ = (&self.0.1).write(&[0]);
+    }
+
+    pub fn ring_on(&self, signal: i32) -> io::Result<()> {
+        low_level::pipe::register(signal, self.0.1.try_clone()?).map(drop)
+    }
+
+    /// How often it has rung since the last call.
+    pub fn rings(&self) -> usize {
+        (&self.0.0).read(&mut [0; 1024]).unwrap_or(0)
+    }
+
+    /// Sleeps until it rings, one of `others` is ready, or the time is up. Says which are ready.
+    pub fn wait(&self, others: &[(BorrowedFd, PollFlags)], timeout: Option<Duration>) -> Vec<bool> {
+        let all = others.iter().copied().chain([(self.as_fd(), PollFlags::IN)]);
+        let mut fds: Vec<_> = all.map(|(fd, flags)| PollFd::from_borrowed_fd(fd, flags)).collect();
+        // An interrupted wait is an early one; every caller looks again anyway.
+        _ = poll(&mut fds, timeout.and_then(|timeout| Timespec::try_from(timeout).ok()).as_ref());
+        let mut ready: Vec<bool> = fds.iter().map(|fd| !fd.revents().is_empty()).collect();
+        if ready.pop() == Some(true) {
+            self.rings();
+        }
+        ready
+    }
+}
+
+impl AsFd for Bell {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.0.as_fd()
+    }
+}
+
+/// A supervisor's signals.
+pub struct Signals {
+    pub bell: Bell,
+    told_to_end: Arc<AtomicBool>,
+    idle: Arc<AtomicBool>,
+}
+
+impl Signals {
+    pub fn install() -> io::Result<Self> {
+        let signals =
+            Self { bell: Bell::new()?, told_to_end: Arc::default(), idle: Arc::default() };
+        signals.bell.ring_on(SIGCHLD)?;
+        for signal in [SIGTERM, SIGINT, SIGHUP] {
+            flag::register_conditional_default(signal, signals.idle.clone())?;
+            flag::register(signal, signals.told_to_end.clone())?;
+            signals.bell.ring_on(signal)?;
+        }
+        Ok(signals)
+    }
+
+    pub fn told_to_end(&self) -> bool {
+        self.told_to_end.load(Ordering::SeqCst)
+    }
+
+    /// With no job there is nothing to tidy, so a signal simply ends the process.
+    pub fn set_idle(&self, idle: bool) {
+        self.idle.store(idle, Ordering::SeqCst);
+    }
+}

@@ -1,0 +1,76 @@
+//! Ending every process of a job, wherever it has moved.
+
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, getpid, kill_process, kill_process_group};
+
+use super::signals::Bell;
+use crate::platform::{self, Process};
+
+/// The time between SIGTERM and SIGKILL.
+const PATIENCE: Duration = Duration::from_secs(4);
+/// Only a parent hears of a death, so the others are looked for at this pace.
+pub const LOOK_AGAIN: Duration = Duration::from_millis(20);
+
+/// Asks a set of processes to end, and insists once its patience has run out.
+pub struct Ending {
+    deadline: Instant,
+    asked: Vec<Pid>,
+    group: Option<Pid>,
+}
+
+impl Ending {
+    /// Begins with a process group, which is quicker to signal than a tree is to list.
+    pub fn begin(group: Option<Pid>) -> Self {
+        if let Some(group) = group {
+            _ = kill_process_group(group, Signal::TERM);
+        }
+        Self { deadline: Instant::now() + PATIENCE, asked: Vec::new(), group }
+    }
+
+    pub fn press(&mut self, processes: &[Process]) {
+        let group = self.group.take().map(|group| group.as_raw_nonzero().get());
+        for process in processes {
+            if Instant::now() >= self.deadline {
+                _ = kill_process(process.pid, Signal::KILL);
+            } else if !self.asked.contains(&process.pid) {
+                // Many programs take a second SIGTERM as an order to skip their clean-up.
+                self.asked.push(process.pid);
+                if Some(process.group) != group {
+                    _ = kill_process(process.pid, Signal::TERM);
+                }
+            }
+        }
+    }
+}
+
+pub fn descendants() -> Vec<Process> {
+    let mut others = platform::processes();
+    let mut found = Vec::new();
+    let mut parents = vec![getpid()];
+    while let Some(parent) = parents.pop() {
+        for child in
+            others.extract_if(.., |process| process.parent == parent.as_raw_nonzero().get())
+        {
+            parents.push(child.pid);
+            found.push(child);
+        }
+    }
+    found
+}
+
+/// The other processes that bear this mark.
+pub fn marked(mark: u64) -> Vec<Process> {
+    let mut all = platform::processes();
+    all.retain(|process| process.pid != getpid() && platform::mark_of(process.pid) == Some(mark));
+    all
+}
+
+/// Ends what a supervisor that died has left behind.
+pub fn end_marked(mark: u64, bell: &Bell) {
+    let mut ending = Ending::begin(None);
+    while let orphans @ [_, ..] = &marked(mark)[..] {
+        ending.press(orphans);
+        bell.wait(&[], Some(LOOK_AGAIN));
+    }
+}

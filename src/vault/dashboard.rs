@@ -1,0 +1,138 @@
+//! `Dashboard.md`: the whole vault at a glance. Lists, not tables, so that it fits a phone.
+
+use itertools::Itertools;
+use serde::Serialize;
+
+use super::layout::{CONTROL, REPORT, in_inbox};
+use super::status::{StatusFile, dollars};
+use crate::machine::{Status, Time};
+use crate::text::markdown::{inline, link};
+use crate::text::{self, count};
+
+const LISTED: usize = 20;
+
+/// What `ralph status` and the dashboard both tell.
+#[derive(Default, Serialize)]
+pub struct Overview {
+    pub stopped: bool,
+    pub loops: Vec<LiveLoop>,
+    pub queued: Vec<Listed>,
+    pub held: Vec<Listed>,
+    /// Files in `Pending_Approval/`, with what each asks.
+    pub requests: Vec<Listed>,
+    /// Keys that look like slips of the pen.
+    pub warnings: Vec<Listed>,
+}
+
+#[derive(Serialize)]
+pub struct LiveLoop {
+    #[serde(flatten)]
+    pub status: StatusFile,
+    #[serde(skip)]
+    pub last_said: String,
+    /// When its status will have changed at the latest.
+    #[serde(skip)]
+    pub due: Option<Time>,
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Listed {
+    /// A path in the vault.
+    pub task: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+impl Listed {
+    pub fn new(task: &str, reason: impl Into<String>) -> Self {
+        Self { task: task.into(), reason: Some(reason.into()) }
+    }
+}
+
+/// The dashboard without its own time, so that an unchanged one can be told.
+pub fn body(overview: &Overview, ended: &[StatusFile], is_watching: bool) -> String {
+    let due = overview.loops.iter().filter_map(|live| live.due).min();
+    let pulse = match due {
+        _ if !is_watching => "**The watcher has shut down.** Start it with `ralph watch`.".into(),
+        Some(due) => format!(
+            "The next change is due by {}. If that has passed, the watcher or the sync is down.",
+            clock(due)
+        ),
+        None => "No change is due until you make one.".into(),
+    };
+    let stop = overview
+        .stopped
+        .then(|| "\n**All loops are stopped** by a stop flag. Delete it to go on.\n");
+    let sections = [
+        section("Needs you", &overview.requests, request),
+        section("Loops", &overview.loops, live),
+        section("Queued", &overview.queued, note),
+        section("Held", &overview.held, note),
+        section("Warnings", &overview.warnings, note),
+        section("Finished lately", ended, finished),
+    ];
+    let sections = match sections.concat() {
+        all if all.is_empty() => "\nNothing to do. Drop a note into `Needs_Action/`.\n".into(),
+        all => all,
+    };
+    format!("{pulse}\n{}{sections}", stop.unwrap_or_default())
+}
+
+pub fn page(body: &str, now: Time) -> String {
+    format!(
+        "# Ralph\n\nAs of {}. {body}",
+        now.with_timezone(&chrono::Local).format("%Y-%m-%d %H:%M (UTC%:z)")
+    )
+}
+
+fn clock(time: Time) -> impl std::fmt::Display {
+    (time + chrono::TimeDelta::seconds(59)).with_timezone(&chrono::Local).format("%a %H:%M")
+}
+
+fn section<T>(heading: &str, items: &[T], line: impl Fn(&T) -> String) -> String {
+    if items.is_empty() {
+        return String::new();
+    }
+    let more = items.get(LISTED).map(|_| format!("and {} more", items.len() - LISTED));
+    let lines = items.iter().take(LISTED).map(line).chain(more).map(|line| format!("- {line}\n"));
+    format!("\n## {heading} ({})\n\n{}", items.len(), lines.format(""))
+}
+
+fn request(item: &Listed) -> String {
+    link(item.reason.as_deref().unwrap_or(&item.task), &format!("../{}", item.task))
+}
+
+fn note(item: &Listed) -> String {
+    let reason = item.reason.as_ref().map(|reason| format!(": {}", inline(reason)));
+    link(in_inbox(&item.task), &format!("../{}", item.task)) + &reason.unwrap_or_default()
+}
+
+fn live(live: &LiveLoop) -> String {
+    let status = &live.status;
+    let facts = [
+        Some(format!("**{}**", inline(&status.status.to_string().replace('_', " ")))),
+        Some(format!("iteration {}", status.progress())),
+        dollars(status.cost_usd).map(|cost| inline(&cost)),
+        Some(link("steer", &format!("{}/{CONTROL}", status.id))),
+    ];
+    let said = Some(text::one_line(&live.last_said, 200)).filter(|said| !said.is_empty());
+    let details = [status.reason.clone(), said.map(|said| format!("Last said: {said}"))];
+    format!(
+        "{}\n  - {}{}",
+        link(&status.title, &format!("../{}", status.task)),
+        facts.iter().flatten().join(" · "),
+        details.iter().flatten().map(|detail| format!("\n  - {}", inline(detail))).join("")
+    )
+}
+
+fn finished(status: &StatusFile) -> String {
+    let emphasis = if status.status == Status::Succeeded { "" } else { "**" };
+    let facts = [
+        Some(format!("{emphasis}{}{emphasis}", status.status)),
+        Some(count(status.iteration, "iteration")),
+        Some(status.duration()),
+        dollars(status.cost_usd).map(|cost| inline(&cost)),
+    ];
+    let report = format!("../{}/{REPORT}", super::layout::ended_folder(&status.id));
+    format!("{}: {}", link(&status.title, &report), facts.iter().flatten().join(" · "))
+}

@@ -1,0 +1,75 @@
+//! Where things lie, relative to the vault.
+
+use crate::note::name::{self, below};
+
+pub const INBOX: &str = "Needs_Action";
+pub const DONE: &str = "Done";
+pub const STATE: &str = "Ralph_State";
+pub const HISTORY: &str = "Ralph_History";
+pub const PENDING: &str = "Ralph_State/Pending_Approval";
+pub const APPROVED: &str = "Ralph_State/Approved";
+pub const REJECTED: &str = "Ralph_State/Rejected";
+pub const FOLDERS: [&str; 7] = [INBOX, DONE, STATE, HISTORY, PENDING, APPROVED, REJECTED];
+
+pub const DASHBOARD: &str = "Ralph_State/Dashboard.md";
+pub const RECORD: &str = "Ralph_State/vault.json";
+
+// The files in a loop's folder.
+pub const STATUS: &str = "status.json";
+pub const LOOP_STATE: &str = "state.json";
+pub const CONTROL: &str = "control.md";
+pub const LOG: &str = "output.log";
+pub const REPORT: &str = "report.md";
+
+pub fn live_folder(id: &str) -> String {
+    format!("{STATE}/{id}")
+}
+
+pub fn ended_folder(id: &str) -> String {
+    format!("{HISTORY}/{id}")
+}
+
+/// A note's path below `Needs_Action/`.
+pub fn in_inbox(task: &str) -> &str {
+    below(INBOX, task).unwrap_or(task)
+}
+
+/// Where a note belongs once it has succeeded.
+pub fn done_path(task: &str) -> String {
+    format!("{DONE}/{}", in_inbox(task))
+}
+
+/// What a change at some path concerns.
+#[derive(Debug, PartialEq)]
+pub enum Concern<'a> {
+    /// One of the fixed folders, or the vault itself.
+    Folder,
+    Flag,
+    /// `vault.json` or the dashboard.
+    Own,
+    Inbox,
+    /// Something in `Done/`, or at the top of the history.
+    Filed,
+    Request,
+    Loop(&'a str),
+    Nothing,
+}
+
+pub fn concern(path: &str) -> Concern<'_> {
+    let (folder, file) = (name::parent(path), name::file_name(path));
+    let is_scratch = [".tmp", ".swap", ".log"].iter().any(|end| file.ends_with(end));
+    match folder {
+        _ if path.is_empty() || FOLDERS.contains(&path) => Concern::Folder,
+        "" | INBOX | STATE if super::Flag::named(file).is_some() => Concern::Flag,
+        _ if path == RECORD || path == DASHBOARD => Concern::Own,
+        _ if below(INBOX, path).is_some_and(|rest| !rest.split('/').any(name::is_hidden)) => {
+            Concern::Inbox
+        }
+        _ if is_scratch || file == LOOP_STATE => Concern::Nothing,
+        _ if folder == HISTORY || below(DONE, path).is_some() => Concern::Filed,
+        PENDING | APPROVED | REJECTED => Concern::Request,
+        _ => below(STATE, path)
+            .and_then(|rest| rest.split('/').next())
+            .map_or(Concern::Nothing, Concern::Loop),
+    }
+}

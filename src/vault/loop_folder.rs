@@ -1,0 +1,206 @@
+//! A live loop's folder: reading what people did in it, and keeping Ralph's files there.
+
+use std::io::{self, ErrorKind};
+
+use super::layout::{CONTROL, LOG, LOOP_STATE, STATE, STATUS, ended_folder, live_folder};
+use super::status::{self, StatusFile};
+use super::{Flag, Vault, control};
+use crate::disk::{Kind, Place, Rename};
+use crate::format::to_json;
+use crate::format::{self, Stored};
+use crate::machine::Loop;
+use crate::machine::facts::{Control, Edit};
+use crate::machine::state::Order;
+use crate::note::name;
+use crate::text;
+
+/// A new `status.json` before its exchange with the old, and the old one after it.
+const SWAP: &str = ".status.swap";
+
+#[derive(Default)]
+pub struct LoopFolder {
+    pub stop: bool,
+    pub iterate: Option<String>,
+    pub control: Option<Control>,
+    pub edits: Vec<Edit>,
+    pub status: StatusOnDisk,
+    pub has_control: bool,
+    pub has_state: bool,
+    pub has_swap: bool,
+    /// Someone is writing `control.md` or `status.json`.
+    pub is_being_written: bool,
+}
+
+#[derive(Default, PartialEq)]
+pub enum StatusOnDisk {
+    #[default]
+    Missing,
+    BeingWritten,
+    Whole(Vec<u8>),
+}
+
+impl StatusOnDisk {
+    pub fn is(&self, bytes: impl AsRef<[u8]>) -> bool {
+        matches!(self, Self::Whole(found) if found == bytes.as_ref())
+    }
+}
+
+impl Vault {
+    pub fn read_loop_folder(&self, state: &Loop) -> io::Result<LoopFolder> {
+        let (folder, current) = (live_folder(&state.id), StatusFile::of(state));
+        let mut found = LoopFolder::default();
+        let mut names: Vec<String> =
+            self.list(&folder)?.into_iter().map(|entry| entry.name).collect();
+        // An edit that was displaced is older than one in the file itself, and sorts before it.
+        names.sort();
+        for file in names {
+            let path = format!("{folder}/{file}");
+            let is_copy_of = |stem: &str| file.starts_with(stem) && name::is_conflict_copy(&file);
+            match (Flag::named(&file), file.as_str()) {
+                (Some(Flag::Stop), _) => found.stop = true,
+                (Some(Flag::Iterate), _) => found.iterate = Some(path),
+                (_, LOOP_STATE) => found.has_state = true,
+                (_, CONTROL) => self.read_own_control(&path, state, &mut found)?,
+                (_, STATUS) => self.read_own_status(&path, &current, &mut found)?,
+                (_, SWAP) => {
+                    found.has_swap = true;
+                    found.edits.extend(self.read_edit(&path, &current)?);
+                }
+                _ if is_copy_of("status") => {
+                    found.edits.extend(self.read_edit(&path, &current)?.and_then(brake))
+                }
+                _ if is_copy_of("control") => {
+                    found.edits.extend(self.read(&path)?.and_then(|copy| {
+                        let digest = text::digest([file.as_bytes(), &copy.bytes].concat());
+                        brake(Edit {
+                            digest,
+                            order: control::parse(&copy.bytes, "").order,
+                            ..Edit::default()
+                        })
+                    }))
+                }
+                _ => {}
+            }
+        }
+        Ok(found)
+    }
+
+    fn read_own_control(&self, path: &str, state: &Loop, found: &mut LoopFolder) -> io::Result<()> {
+        let Some(content) = self.read(path)? else { return Ok(()) };
+        found.has_control = true;
+        found.is_being_written |= content.is_being_written;
+        // An empty file is half of a save, or what a power cut has left.
+        if !content.is_being_written && !content.bytes.is_empty() {
+            found.control = Some(control::parse(&content.bytes, &state.steering.guidance));
+        }
+        Ok(())
+    }
+
+    fn read_own_status(
+        &self,
+        path: &str,
+        current: &StatusFile,
+        found: &mut LoopFolder,
+    ) -> io::Result<()> {
+        let Some(content) = self.read(path)? else { return Ok(()) };
+        match status::edit(&content.bytes, current) {
+            Ok(edit) => found.edits.extend(edit),
+            Err(_) if content.is_being_written => {
+                (found.status, found.is_being_written) = (StatusOnDisk::BeingWritten, true);
+                return Ok(());
+            }
+            Err(fault) => {
+                let faults = vec![format!("it is not valid JSON ({fault}), so it is written anew")];
+                found.edits.push(Edit {
+                    digest: text::digest(&content.bytes),
+                    faults,
+                    ..Edit::default()
+                });
+            }
+        }
+        found.status = StatusOnDisk::Whole(content.bytes);
+        Ok(())
+    }
+
+    fn read_edit(&self, path: &str, current: &StatusFile) -> io::Result<Option<Edit>> {
+        Ok(self
+            .read(path)?
+            .and_then(|content| status::edit(&content.bytes, current).ok().flatten()))
+    }
+
+    /// Writes `status.json`. What it displaces stays for the next look, unless it is what was `seen`.
+    pub fn write_status(&self, folder: &str, json: &str, seen: &StatusOnDisk) -> io::Result<()> {
+        let (swap, path) = (format!("{folder}/{SWAP}"), format!("{folder}/{STATUS}"));
+        self.write(&swap, Place::Whole, json)?;
+        match self.rename(&swap, &path, Rename::Exchange) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                return self.rename(&swap, &path, Rename::NoReplace);
+            }
+            exchanged => exchanged?,
+        }
+        if self.read(&swap)?.is_some_and(|displaced| seen.is(displaced.bytes)) {
+            self.remove(&swap)?;
+        }
+        Ok(())
+    }
+
+    /// Leaves all that another machine needs to carry the loop on.
+    pub fn write_loop_state(&self, state: &Loop) -> io::Result<()> {
+        self.replace(
+            &format!("{}/{LOOP_STATE}", live_folder(&state.id)),
+            to_json(&Stored::new(state)),
+        )
+    }
+
+    /// The live loops, as the vault alone tells them.
+    pub fn read_loop_states(&self) -> anyhow::Result<Vec<Loop>> {
+        let mut states = Vec::new();
+        for entry in self.list(STATE)?.into_iter().filter(|entry| entry.kind == Kind::Folder) {
+            for file in [STATUS, LOOP_STATE] {
+                let path = format!("{STATE}/{}/{file}", entry.name);
+                let Some(bytes) = self.read_last(&path, u64::MAX)? else { continue };
+                format::check(&bytes, &self.path(&path))?;
+                let state = (file == LOOP_STATE)
+                    .then(|| serde_json::from_slice::<Loop>(&bytes).ok())
+                    .flatten();
+                states.extend(state.filter(|state| state.id == entry.name));
+            }
+        }
+        Ok(states)
+    }
+
+    /// Where the loop's folder is now: a person may have moved it to the history.
+    pub fn loop_folder(&self, id: &str) -> io::Result<String> {
+        Ok(if self.exists(&ended_folder(id))? { ended_folder(id) } else { live_folder(id) })
+    }
+
+    /// Adds a line of Ralph's own to the log. The log is a convenience, so a failure is passed over.
+    pub fn log(&self, id: &str, line: &str) {
+        let line = format!("── {}\n", text::one_line(line, 500));
+        _ = self.write(&format!("{}/{LOG}", live_folder(id)), Place::End, line);
+    }
+
+    /// Moves the loop's folder to the history, merging it with one that is there.
+    pub fn archive(&self, id: &str) -> io::Result<()> {
+        let (from, to) = (live_folder(id), ended_folder(id));
+        if !self.exists(&to)? {
+            return self.move_aside(&from, &to).map(drop);
+        }
+        for entry in self.list(&from)? {
+            let is_view = [STATUS, LOOP_STATE, SWAP].contains(&entry.name.as_str());
+            let (from, to) = (format!("{from}/{}", entry.name), format!("{to}/{}", entry.name));
+            let bytes =
+                |path: &str| self.read(path).map(|content| content.map(|content| content.bytes));
+            if !is_view && (entry.kind != Kind::File || bytes(&from)? != bytes(&to)?) {
+                self.move_aside(&from, &to)?;
+            }
+        }
+        self.remove(&from)
+    }
+}
+
+/// Of a conflict copy only a stop or an abort is obeyed: it may be stale, and those are safe.
+fn brake(edit: Edit) -> Option<Edit> {
+    let order = edit.order.filter(|&order| order != Order::Running)?;
+    Some(Edit { digest: edit.digest, order: Some(order), ..Edit::default() })
+}

@@ -1,0 +1,68 @@
+//! `vault.json`: which machine runs this vault, and what was in it when Ralph first came.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::Vault;
+use super::layout::RECORD;
+use crate::format::to_json;
+use crate::format::{self, Stored};
+use crate::note::name;
+use crate::{platform, text};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Record {
+    pub owner: Option<Owner>,
+    /// Fingerprints of the notes that are held until someone approves them all.
+    pub backlog: BTreeSet<u64>,
+}
+
+/// One copy of a synced vault.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Owner {
+    pub host: String,
+    machine: u64,
+    pub path: PathBuf,
+}
+
+impl Owner {
+    pub fn here(vault: &Path) -> Self {
+        let host = platform::host_name();
+        // The id itself is meant to stay private, and a laptop's name may change with its network.
+        let machine =
+            text::digest(format!("ralph {}", platform::machine_id().as_ref().unwrap_or(&host)));
+        Self { host, machine, path: vault.into() }
+    }
+
+    /// Whether `self` may run a vault that names `owner`: it is that copy, even if it has been moved.
+    pub fn succeeds(&self, owner: &Self, vault: &Vault) -> bool {
+        let has_moved = || matches!(vault.disk().stat(&owner.path), Ok(None));
+        self.machine == owner.machine && (self.path == owner.path || has_moved())
+    }
+}
+
+impl std::fmt::Display for Owner {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{}:{}", self.host, self.path.display())
+    }
+}
+
+/// A note leaves the backlog when someone renames or edits it.
+pub fn backlog_key(path: &str, digest: u64) -> u64 {
+    text::digest(format!("{}/{digest}", name::composed(path)))
+}
+
+impl Vault {
+    pub fn read_record(&self) -> anyhow::Result<Option<Record>> {
+        let Some(bytes) = self.read_last(RECORD, u64::MAX)? else { return Ok(None) };
+        format::check(&bytes, &self.path(RECORD))?;
+        Ok(serde_json::from_slice(&bytes).ok())
+    }
+
+    pub fn write_record(&self, record: &Record) -> std::io::Result<()> {
+        self.replace_durably(RECORD, to_json(&Stored::new(record)))
+    }
+}

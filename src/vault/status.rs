@@ -1,0 +1,143 @@
+//! `status.json`: a loop's state for scripts, and the one file that has two writers.
+
+use std::io;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Vault;
+use super::layout::{LOG, STATUS, ended_folder, live_folder};
+use crate::format::FORMAT;
+use crate::format::to_json;
+use crate::machine::facts::Edit;
+use crate::machine::state::Order;
+use crate::machine::{Loop, Status, Time};
+use crate::note::{Key, Settings};
+use crate::text;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StatusFile {
+    pub format: u32,
+    pub id: String,
+    pub task: String,
+    pub title: String,
+    pub status: Status,
+    pub reason: Option<String>,
+    pub iteration: u32,
+    pub max_iterations: u32,
+    pub agent: Option<String>,
+    pub cost_usd: Option<f64>,
+    pub started_at: Time,
+    pub last_updated: Time,
+    pub stopped_at: Option<Time>,
+    pub finished_at: Option<Time>,
+    pub resume_at: Option<Time>,
+    #[serde(default)]
+    pub log_file: String,
+    /// What Ralph wrote into this very copy. A difference is an edit; an older copy shows none.
+    #[serde(default)]
+    as_written: Editable,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct Editable {
+    status: Status,
+    max_iterations: u32,
+}
+
+impl StatusFile {
+    pub fn of(state: &Loop) -> Self {
+        let shown = &state.shown;
+        let folder =
+            if shown.status.is_final() { ended_folder(&state.id) } else { live_folder(&state.id) };
+        Self {
+            format: FORMAT,
+            id: state.id.clone(),
+            task: state.note.path.clone(),
+            title: state.title.clone(),
+            status: shown.status,
+            reason: shown.reason.clone(),
+            iteration: state.tally.iteration,
+            max_iterations: shown.max_iterations,
+            agent: state.agent.clone(),
+            cost_usd: state.tally.cost_usd.map(|cost| (cost * 1e6).round() / 1e6),
+            started_at: state.started_at,
+            last_updated: shown.last_updated,
+            stopped_at: shown.stopped_at,
+            finished_at: shown.finished_at,
+            resume_at: shown.resume_at,
+            log_file: format!("{folder}/{LOG}"),
+            as_written: Editable { status: shown.status, max_iterations: shown.max_iterations },
+        }
+    }
+
+    pub fn duration(&self) -> String {
+        text::duration(
+            (self.finished_at.unwrap_or(self.last_updated) - self.started_at)
+                .to_std()
+                .unwrap_or_default(),
+        )
+    }
+
+    /// `2/10`
+    pub fn progress(&self) -> String {
+        format!("{}/{}", self.iteration, self.max_iterations)
+    }
+}
+
+pub fn dollars(cost: Option<f64>) -> Option<String> {
+    cost.map(
+        |cost| {
+            if cost > 0.0 && cost < 0.01 { format!("${cost:.4}") } else { format!("${cost:.2}") }
+        },
+    )
+}
+
+/// What someone has changed in a copy of the file. `None` if nothing; an error if it is torn.
+pub fn edit(bytes: &[u8], current: &StatusFile) -> Result<Option<Edit>, String> {
+    let json: Value =
+        serde_json::from_str(&text::decode(bytes)?).map_err(|error| error.to_string())?;
+    let was =
+        Editable::deserialize(&json["as_written"]).unwrap_or_else(|_| current.as_written.clone());
+    let changed = |key: Key, was: String| {
+        let value = json.get(key.name()).filter(|value| !value.is_null())?;
+        Some(value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+            .filter(|now| *now != was)
+    };
+    let mut edit = Edit { digest: text::digest(bytes), ..Edit::default() };
+    match changed(Key::Status, was.status.to_string()).map(|typed| Order::parse(&typed)).transpose()
+    {
+        Ok(order) => edit.order = order,
+        Err(fault) => edit.faults.push(fault),
+    }
+    if let Some(cap) = changed(Key::MaxIterations, was.max_iterations.to_string()) {
+        match Settings::default().set(Key::MaxIterations, &cap) {
+            Ok(_) => drop(edit.keys.insert(Key::MaxIterations, cap)),
+            Err(fault) => edit.faults.push(format!("max_iterations: {fault}")),
+        }
+    }
+    Ok(Some(edit)
+        .filter(|edit| edit.order.is_some() || !edit.keys.is_empty() || !edit.faults.is_empty()))
+}
+
+impl Vault {
+    /// The last status of a loop in the history.
+    pub fn ended_status(&self, id: &str) -> io::Result<Option<StatusFile>> {
+        let status = self.read_json::<StatusFile>(&format!("{}/{STATUS}", ended_folder(id)))?;
+        Ok(status.filter(|status| status.status.is_final()))
+    }
+
+    /// Asks a loop to go on, as a person would with `jq`. It undoes a stop asked for in that way.
+    pub fn ask_to_run(&self, state: &Loop) -> io::Result<()> {
+        let path = format!("{}/{STATUS}", live_folder(&state.id));
+        let Some(mut json @ Value::Object(_)) = self.read_json(&path)? else { return Ok(()) };
+        let halts = json["status"].as_str().is_some_and(|status| {
+            status == "waiting" || Order::parse(status) == Ok(Order::Stopped)
+        });
+        if halts {
+            json["status"] = Order::Running.to_string().into();
+            self.replace(&path, to_json(&json))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,138 @@
+//! Finding where a file has gone.
+
+use std::io;
+
+use super::Vault;
+use super::layout::{DONE, HISTORY, INBOX, STATE, done_path, ended_folder, live_folder};
+use crate::disk::Kind;
+use crate::machine::Time;
+use crate::machine::facts::{Watched, Whereabouts};
+use crate::machine::trail::{Mark, Trail};
+use crate::note::name;
+
+/// The search for one loop's note.
+pub struct Search<'a> {
+    pub vault: &'a Vault,
+    pub id: &'a str,
+    pub trail: &'a Trail,
+    pub since: Time,
+    /// Whether the file at a path is known to be another loop's note.
+    pub is_anothers: &'a dyn Fn(&str, Mark) -> io::Result<bool>,
+}
+
+impl Search<'_> {
+    /// Tries the usual places and the `leads`. Where the note's name is `taken` by another file, a
+    /// name proves nothing: that file may be the note, edited.
+    pub fn nearby(&self, leads: &[String], taken: bool) -> io::Result<Option<String>> {
+        let home = name::spellings(&done_path(&self.trail.path));
+        let file = name::file_name(&self.trail.path);
+        let others = [DONE, HISTORY, &ended_folder(self.id), &live_folder(self.id)]
+            .map(|folder| format!("{folder}/{file}"));
+        for path in home.iter().chain(&others).chain(leads) {
+            if self.is_note(path, home.contains(path), taken)? {
+                return Ok(Some(path.clone()));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Goes through the whole vault. It reads only folders, and the few files that could be the note.
+    pub fn everywhere(&self) -> io::Result<Option<String>> {
+        let inode = self.trail.mark.and_then(|mark| mark.identity).map(|(inode, _)| inode);
+        let mut folders = vec![String::new()];
+        while let Some(folder) = folders.pop() {
+            // A folder that is closed to Ralph is no place that it could take the note from.
+            let entries = match self.vault.list(&folder) {
+                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => continue,
+                entries => entries?,
+            };
+            for entry in entries.iter().filter(|entry| !entry.name.starts_with('.')) {
+                let path = || format!("{folder}{}", entry.name);
+                let could_be = Some(entry.inode) == inode || self.has_its_name(&entry.name);
+                match entry.kind {
+                    Kind::Folder if name::parent(&path()) == HISTORY => {}
+                    Kind::Folder if [INBOX, STATE, "node_modules"].contains(&&*path()) => {}
+                    Kind::Folder => folders.push(path() + "/"),
+                    Kind::File if could_be && self.is_note(&path(), false, false)? => {
+                        return Ok(Some(path()));
+                    }
+                    _ => {}
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn located(path: String) -> Whereabouts {
+        match path.split('/').next() {
+            Some(DONE) => Whereabouts::Done(path),
+            Some(HISTORY) => Whereabouts::History(path),
+            _ => Whereabouts::Elsewhere(path),
+        }
+    }
+
+    fn is_note(&self, path: &str, is_home: bool, taken: bool) -> io::Result<bool> {
+        let (Some(content), Some(own)) = (self.vault.read(path)?, self.trail.mark) else {
+            return Ok(false);
+        };
+        let mark = content.mark();
+        let is_likely = match is_home {
+            _ if own.is_same_file(mark) => return Ok(true),
+            true => self.trail.recognises(mark) || (!taken && self.trail.is_newcomer(mark)),
+            false => {
+                !taken
+                    && self.has_its_name(name::file_name(path))
+                    && content.meta.appeared() >= self.since
+            }
+        };
+        Ok(is_likely && !(self.is_anothers)(path, mark)?)
+    }
+
+    fn has_its_name(&self, file: &str) -> bool {
+        name::composed(file) == name::composed(name::file_name(&self.trail.path))
+    }
+}
+
+impl Vault {
+    /// The files at this path, in any Unicode form.
+    pub fn marks_at(&self, path: &str) -> io::Result<Vec<(String, Mark)>> {
+        let mut marks = Vec::new();
+        for path in name::spellings(path) {
+            marks.extend(self.read(&path)?.map(|content| (path, content.mark())));
+        }
+        Ok(marks)
+    }
+
+    /// Looks whether the file at `path` has moved to `done_folder`, given what was known of it.
+    pub fn watch(
+        &self,
+        path: &str,
+        done_folder: &str,
+        known: Option<&Trail>,
+    ) -> io::Result<Watched> {
+        let kept = name::below(INBOX, path).filter(|rest| rest.contains('/'));
+        let mut there = Vec::new();
+        for file in kept.into_iter().chain([name::file_name(path)]) {
+            there.extend(self.marks_at(&format!("{done_folder}/{file}"))?);
+        }
+        let here = self.marks_at(path)?.first().map(|&(_, mark)| mark);
+        let namesakes = || there.iter().map(|&(_, mark)| mark).collect();
+        let Some(mut trail) = known.filter(|trail| trail.path == path).cloned() else {
+            return Ok(Watched { trail: Trail::new(path, here, namesakes()), arrived: None });
+        };
+        match here {
+            Some(mark) => {
+                trail.mark = Some(mark);
+                Ok(Watched { trail, arrived: None })
+            }
+            None => {
+                let is_new = |mark| {
+                    trail.recognises(mark) || !trail.namesakes.iter().any(|old| old.resembles(mark))
+                };
+                let arrived =
+                    there.iter().find(|&&(_, mark)| is_new(mark)).map(|(path, _)| path.clone());
+                Ok(Watched { trail, arrived })
+            }
+        }
+    }
+}

@@ -1,0 +1,240 @@
+//! Filesystem events, reduced to the paths at which to look.
+
+use std::collections::BTreeSet;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime};
+
+use anyhow::Result;
+use notify::event::{CreateKind, ModifyKind};
+use notify::{
+    Event, EventKind, EventKindMask, PollWatcher, RecommendedWatcher, RecursiveMode, Watcher,
+};
+
+use crate::platform;
+use crate::process::Bell;
+use crate::vault::layout::{self, Concern, DONE, HISTORY, INBOX, STATE};
+
+const POLL_EVERY: Duration = Duration::from_secs(1);
+/// Past this many paths, one look at everything is cheaper.
+const MOST_PATHS: usize = 50_000;
+
+/// Events as they come. Waiting for them to settle would cost time, and could cancel a pair out.
+pub struct Events {
+    watcher: Box<dyn Watcher>,
+    handler: Handler,
+    mask: EventKindMask,
+    roots: Vec<Root>,
+    is_polling: bool,
+    remark: Option<String>,
+}
+
+/// A folder to watch. A watch goes silent when its folder is replaced, so that is looked out for.
+pub struct Root {
+    path: PathBuf,
+    mode: RecursiveMode,
+    watched: Option<(u64, u64, Option<SystemTime>)>,
+}
+
+#[derive(Clone)]
+struct Handler {
+    base: PathBuf,
+    matters: fn(&str) -> bool,
+    heard: Arc<Mutex<Heard>>,
+    bell: Bell,
+}
+
+#[derive(Default)]
+struct Heard {
+    paths: BTreeSet<String>,
+    has_new_folder: bool,
+    is_out_of_watches: bool,
+}
+
+impl Root {
+    pub fn flat(path: PathBuf) -> Self {
+        Self { path, mode: RecursiveMode::NonRecursive, watched: None }
+    }
+
+    pub fn deep(path: PathBuf) -> Self {
+        Self { mode: RecursiveMode::Recursive, ..Self::flat(path) }
+    }
+}
+
+impl Events {
+    /// What the watcher needs: files that come, go or are closed, but no single write and no read.
+    pub fn of_vault(vault: &Path, poll: bool, bell: &Bell) -> Result<Self> {
+        let mask = EventKindMask::CORE.difference(EventKindMask::MODIFY_DATA)
+            | EventKindMask::ACCESS_CLOSE;
+        // Other systems report no closing.
+        let mask = if cfg!(target_os = "linux") { mask } else { EventKindMask::CORE };
+        let roots = [INBOX, STATE, DONE].map(|folder| Root::deep(vault.join(folder)));
+        let roots =
+            roots.into_iter().chain([vault.into(), vault.join(HISTORY)].map(Root::flat)).collect();
+        Self::new(vault, roots, mask, |path| layout::concern(path) != Concern::Nothing, poll, bell)
+    }
+
+    /// Every change in some folders, for following a log.
+    pub fn of_writes(vault: &Path, roots: Vec<Root>, bell: &Bell) -> Result<Self> {
+        Self::new(
+            vault,
+            roots,
+            EventKindMask::CORE | EventKindMask::ACCESS_CLOSE,
+            |_| true,
+            false,
+            bell,
+        )
+    }
+
+    fn new(
+        base: &Path,
+        roots: Vec<Root>,
+        mask: EventKindMask,
+        matters: fn(&str) -> bool,
+        poll: bool,
+        bell: &Bell,
+    ) -> Result<Self> {
+        let handler =
+            Handler { base: base.into(), matters, heard: Arc::default(), bell: bell.clone() };
+        let watcher = Box::new(notify::NullWatcher);
+        let mut events = Self { watcher, handler, mask, roots, is_polling: false, remark: None };
+        match platform::silent_filesystem(base) {
+            _ if poll => events.poll("as asked")?,
+            Some(kind) => {
+                events.poll(&format!("because {kind} does not report changes made elsewhere"))?
+            }
+            None => match RecommendedWatcher::new(events.handler.clone(), events.config()) {
+                Ok(watcher) => events.watcher = Box::new(watcher),
+                Err(error) => {
+                    events.poll(&format!("because events are not to be had ({error})"))?
+                }
+            },
+        }
+        events.refresh();
+        Ok(events)
+    }
+
+    pub fn is_polling(&self) -> bool {
+        self.is_polling
+    }
+
+    /// Why it polls, once.
+    pub fn take_remark(&mut self) -> Option<String> {
+        self.remark.take()
+    }
+
+    /// The paths at which something has happened, relative to the vault.
+    pub fn take(&mut self) -> BTreeSet<String> {
+        let heard = std::mem::take(&mut *self.handler.heard.lock().unwrap());
+        if heard.is_out_of_watches {
+            self.run_out_of_watches();
+        } else if heard.has_new_folder && !self.is_polling {
+            // notify reports a folder before it watches it. Once its thread has answered, it does,
+            // so nothing can slip in between our listing and its watch.
+            _ = self.watcher.configure(self.config());
+        }
+        heard.paths
+    }
+
+    /// Watches the roots that are new. They count as events. Says whether there were any.
+    pub fn refresh(&mut self) -> bool {
+        let (mut has_new, mut has_failed) = (false, false);
+        for root in &mut self.roots {
+            let found = std::fs::metadata(&root.path)
+                .ok()
+                .map(|found| (found.dev(), found.ino(), found.created().ok()));
+            if std::mem::replace(&mut root.watched, found) != found {
+                _ = self.watcher.unwatch(&root.path);
+                let watched = found.map(|_| self.watcher.watch(&root.path, root.mode));
+                has_failed |= matches!(
+                    watched,
+                    Some(Err(notify::Error { kind: notify::ErrorKind::MaxFilesWatch, .. }))
+                );
+                has_new = true;
+            }
+        }
+        if has_failed {
+            self.run_out_of_watches();
+        }
+        if has_new {
+            self.handler.hear(|heard| heard.paths.extend([String::new()]));
+        }
+        has_new
+    }
+
+    fn run_out_of_watches(&mut self) {
+        if !self.is_polling
+            && self
+                .poll("because no inotify watches are left (raise fs.inotify.max_user_watches)")
+                .is_ok()
+        {
+            self.refresh();
+        }
+    }
+
+    fn poll(&mut self, why: &str) -> Result<()> {
+        (self.mask, self.is_polling) = (EventKindMask::CORE, true);
+        self.watcher = Box::new(PollWatcher::new(self.handler.clone(), self.config())?);
+        self.roots.iter_mut().for_each(|root| root.watched = None);
+        self.remark = Some(format!("polling every second, {why}"));
+        Ok(())
+    }
+
+    fn config(&self) -> notify::Config {
+        notify::Config::default()
+            .with_event_kinds(self.mask)
+            .with_follow_symlinks(false)
+            .with_poll_interval(POLL_EVERY)
+    }
+}
+
+impl Handler {
+    fn hear(&self, note: impl FnOnce(&mut Heard)) {
+        let mut heard = self.heard.lock().unwrap();
+        let was_quiet = heard.paths.is_empty();
+        note(&mut heard);
+        if heard.paths.len() > MOST_PATHS {
+            heard.paths = [String::new()].into();
+        }
+        let rings = was_quiet && !heard.paths.is_empty();
+        drop(heard);
+        if rings {
+            self.bell.ring();
+        }
+    }
+}
+
+impl notify::EventHandler for Handler {
+    fn handle_event(&mut self, event: notify::Result<Event>) {
+        self.hear(|heard| match event {
+            Ok(event) if !event.need_rescan() => {
+                let relative = |path: &PathBuf| {
+                    path.strip_prefix(&self.base).unwrap_or(path).to_string_lossy().into_owned()
+                };
+                heard
+                    .paths
+                    .extend(event.paths.iter().map(relative).filter(|path| (self.matters)(path)));
+                heard.has_new_folder |= match event.kind {
+                    EventKind::Create(kind) => kind == CreateKind::Folder,
+                    EventKind::Modify(ModifyKind::Name(_)) => {
+                        event.paths.last().is_some_and(|path| path.is_dir())
+                    }
+                    _ => false,
+                };
+            }
+            // A poll trips over whatever is deleted under its feet, or closed to it.
+            Err(notify::Error {
+                kind: notify::ErrorKind::Io(_) | notify::ErrorKind::PathNotFound,
+                ..
+            }) => {}
+            lost => {
+                heard.is_out_of_watches |= matches!(
+                    lost,
+                    Err(notify::Error { kind: notify::ErrorKind::MaxFilesWatch, .. })
+                );
+                heard.paths.insert(String::new());
+            }
+        });
+    }
+}

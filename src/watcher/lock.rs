@@ -1,0 +1,70 @@
+//! One watcher for a vault. A held lock means alive, and the kernel says who holds it.
+
+use std::fs::{File, TryLockError};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use rustix::fs::{FlockOperation, fcntl_lock};
+use rustix::process::{Flock, FlockType, Pid, fcntl_getlk};
+
+use crate::host::HostState;
+
+pub struct WatcherLock {
+    /// The vault's folder itself, in case another watcher keeps its state elsewhere. It is
+    /// released first, so that whoever waits for the file finds it free.
+    _vault: File,
+    file: fs_err::File,
+}
+
+#[derive(Clone, Copy)]
+pub struct Presence {
+    pub pid: Pid,
+    /// It will take no more work.
+    pub is_leaving: bool,
+}
+
+fn path(host: &HostState) -> PathBuf {
+    host.path("watcher.lock")
+}
+
+/// The watcher that runs on this machine. A watcher must not ask: closing the file drops its lock.
+pub fn presence(host: &HostState) -> Option<Presence> {
+    holder(&File::open(path(host)).ok()?)
+}
+
+fn holder(file: &File) -> Option<Presence> {
+    let lock = fcntl_getlk(file, &Flock::from(FlockType::WriteLock)).ok()??;
+    Some(Presence { pid: lock.pid?, is_leaving: file.metadata().ok()?.len() > 0 })
+}
+
+impl WatcherLock {
+    pub fn take(host: &HostState, vault: &Path, succeed: bool) -> Result<Self> {
+        host.make_folder("")?;
+        let file = fs_err::OpenOptions::new().append(true).create(true).open(path(host))?;
+        let waits = succeed && holder(file.file()).is_some_and(|other| other.is_leaving);
+        let how = if waits {
+            FlockOperation::LockExclusive
+        } else {
+            FlockOperation::NonBlockingLockExclusive
+        };
+        let folder: File = fs_err::File::open(vault)?.into();
+        if fcntl_lock(file.file(), how).is_err()
+            || matches!(folder.try_lock(), Err(TryLockError::WouldBlock))
+        {
+            let pid = holder(file.file())
+                .map(|other| format!(" (pid {})", other.pid.as_raw_nonzero()))
+                .unwrap_or_default();
+            bail!(
+                "a watcher already runs on {}{pid}; `ralph status` shows its work, and `ralph shutdown` ends it",
+                vault.display()
+            );
+        }
+        file.set_len(0)?;
+        Ok(Self { _vault: folder, file })
+    }
+
+    pub fn announce_leaving(&mut self) {
+        _ = self.file.write_all(b"leaving\n");
+    }
+}

@@ -1,0 +1,195 @@
+//! The watcher: one thread that sleeps until something happens, and then gives the engine a turn.
+
+mod events;
+mod lock;
+mod on_event;
+mod settled;
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use chrono::Utc;
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+use crate::config::Config;
+use crate::engine::{Engine, Notice};
+use crate::machine::Time;
+use crate::machine::facts::Shutdown;
+use crate::paths::{self, Paths};
+use crate::process::{Bell, Pool};
+pub use events::{Events, Root};
+use lock::WatcherLock;
+pub use lock::{Presence, presence};
+use on_event::OnEvent;
+use settled::Settled;
+
+/// Timers stand still during a suspend, so a long wait is checked against the clock this often.
+const LONGEST_SLEEP: Duration = Duration::from_secs(60);
+const PRUNE_EVERY: chrono::TimeDelta = chrono::TimeDelta::hours(1);
+
+#[derive(Clone, Copy, Default)]
+pub struct Options {
+    pub until_idle: bool,
+    pub poll: bool,
+    pub take_over: bool,
+    /// Wait for a watcher that is shutting down, instead of giving way to it.
+    pub succeed: bool,
+}
+
+/// Whoever is told what goes on.
+pub trait Audience {
+    fn tell(&mut self, notice: &Notice);
+}
+
+pub struct Watcher {
+    engine: Engine<Pool>,
+    events: Events,
+    /// `None` where events are not to be had.
+    config_changes: Option<Settled>,
+    bell: Bell,
+    interrupts: Bell,
+    interrupted: usize,
+    on_event: OnEvent,
+    options: Options,
+    paths: Paths,
+    pruned_at: Time,
+    lock: WatcherLock,
+}
+
+impl Watcher {
+    pub fn open(paths: Paths, options: Options) -> Result<Self> {
+        paths::make_state_home()?;
+        raise_file_limit();
+        let config = Config::load(&paths.config)?;
+        let (vault, host) = paths.folders(false)?;
+        let lock = WatcherLock::take(&host, vault.root(), options.succeed)?;
+        let (bell, interrupts) = (Bell::new()?, Bell::new()?);
+        for (signal, bell) in itertools::iproduct!([SIGINT, SIGTERM], [&interrupts, &bell]) {
+            bell.ring_on(signal)?;
+        }
+        let events = Events::of_vault(vault.root(), options.poll, &bell)?;
+        let scene = paths.scene_with(config, None, events.is_polling())?;
+        Ok(Self {
+            engine: Engine::open(
+                scene,
+                Pool::default(),
+                options.take_over,
+                fastrand::u64(..),
+                Utc::now(),
+            )?,
+            events,
+            config_changes: Settled::of_file(&paths.config, &bell).ok(),
+            bell,
+            interrupts,
+            interrupted: 0,
+            on_event: OnEvent::default(),
+            options,
+            paths,
+            pruned_at: Time::MIN_UTC,
+            lock,
+        })
+    }
+
+    pub fn scene(&self) -> &crate::engine::Scene {
+        self.engine.scene()
+    }
+
+    /// Runs until it is idle or shut down. Says whether every loop that it saw has succeeded.
+    pub fn run(mut self, audience: &mut dyn Audience) -> Result<bool> {
+        self.engine.crew.keep_one_ready();
+        loop {
+            self.take_signals(audience);
+            self.take_config(audience);
+            self.events.take().iter().for_each(|path| self.engine.notice(path));
+            self.engine.turn(Utc::now())?;
+            let has_new_roots = self.events.refresh();
+            self.tell(audience);
+            if self.engine.is_idle()
+                && !has_new_roots
+                && (self.options.until_idle || self.interrupted > 0)
+            {
+                break;
+            }
+            self.engine.crew.keep_one_ready();
+            let sleep = self
+                .engine
+                .next_turn()
+                .map(|at| (at - Utc::now()).to_std().unwrap_or_default().min(LONGEST_SLEEP));
+            self.engine
+                .crew
+                .wait(&self.bell, sleep)
+                .into_iter()
+                .for_each(|news| self.engine.hear(news));
+        }
+        self.lock.announce_leaving();
+        _ = self.engine.write_dashboard(false);
+        self.on_event
+            .finish()
+            .iter()
+            .for_each(|fault| audience.tell(&Notice::Problem(fault.clone())));
+        match self.engine.problems().next() {
+            Some(problem) if self.interrupted == 0 => bail!("{problem}"),
+            _ => Ok(!self.engine.fell_short()),
+        }
+    }
+
+    fn take_signals(&mut self, audience: &mut dyn Audience) {
+        let rings = self.interrupts.rings();
+        if rings == 0 {
+            return;
+        }
+        self.interrupted += rings;
+        self.lock.announce_leaving();
+        let (how, line) = match self.interrupted {
+            1 => (
+                Shutdown::AfterJobs,
+                "shutting down once the running iterations have finished; do it again to end them now",
+            ),
+            _ => (Shutdown::Now, "ending the running iterations"),
+        };
+        self.engine.shut_down(how);
+        if self.engine.has_jobs() {
+            audience.tell(&Notice::Said(line.into()));
+        }
+    }
+
+    fn take_config(&mut self, audience: &mut dyn Audience) {
+        if !self.config_changes.as_mut().is_some_and(Settled::take) {
+            return;
+        }
+        audience.tell(&match Config::load(&self.paths.config)
+            .and_then(|config| self.engine.reconfigure(config))
+        {
+            Ok(()) => Notice::Said(format!("reloaded {}", self.paths.config.display())),
+            Err(error) => {
+                Notice::Problem(format!("{error:#}; the last good config stays in force"))
+            }
+        });
+    }
+
+    fn tell(&mut self, audience: &mut dyn Audience) {
+        let faults = self.on_event.take_faults().into_iter().map(Notice::Problem);
+        let remarks = self.events.take_remark().map(Notice::Said);
+        for notice in remarks.into_iter().chain(self.engine.take_notices()).chain(faults) {
+            audience.tell(&notice);
+            if let Notice::Changed { status, is_new_status: true } = notice {
+                let scene = self.engine.scene();
+                self.on_event.send(&scene.config.on_event, scene.vault.root(), &status, &self.bell);
+                if status.status.is_final() && Utc::now() > self.pruned_at + PRUNE_EVERY {
+                    self.pruned_at = Utc::now();
+                    _ = scene.host.prune(&scene.config.retention, self.pruned_at);
+                }
+            }
+        }
+    }
+}
+
+/// Each running job takes two descriptors, and the usual soft limit is 1,024.
+fn raise_file_limit() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let wanted = maximum.map_or(8192, |most| most.min(8192));
+    if current.is_some_and(|current| current < wanted) {
+        _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });
+    }
+}

@@ -1,0 +1,6 @@
+//! Black-box tests: the real binary, real files and real processes, with a shell script as the agent.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod completion;
