@@ -84,7 +84,13 @@ impl Bounds {
 
     /// What a read needs on account of the path's name.
     pub fn to_read_name(&self, path: &Path) -> Need {
-        if path.exists() && self.secret.cover(path) { Need::Approval } else { Need::Nothing }
+        let is_secret = || self.secret.cover(path) || self.host_files().any(|it| *it == real(path));
+        if path.exists() && is_secret() { Need::Approval } else { Need::Nothing }
+    }
+
+    /// The closed files outside the vault: the config, which may hold agents' keys.
+    pub fn host_files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.closed.iter().filter(|path| !path.starts_with(&self.vault) && path.is_file())
     }
 
     /// What a file tool needs to read there. To it, `/proc` shows the keys of every process.

@@ -59,13 +59,13 @@ impl Plan {
         let repository = Repository::around(&bounds.workdir, &plan.scratch);
         let mut survey = Survey::of(bounds, repository.as_ref());
 
-        // A folder inside another gets no mount of its own, or `mv` could not rename between them.
-        let is_nested =
-            |inner: &Path| bounds.open.iter().any(|o| o != inner && inner.starts_with(o));
-        plan.writable.extend(bounds.open.iter().filter(|open| !is_nested(open)).cloned());
-        plan.writable.extend(caches(&bounds.home));
-        plan.read_only.extend(survey.guarded.into_iter().chain([plan.program.clone()]));
+        // A folder inside another gets no mount of its own: `mv` could not rename between them,
+        // and an agent could have made it a link to anywhere.
+        let roots: Vec<_> = bounds.open.iter().cloned().chain(caches(&bounds.home)).collect();
+        let is_nested = |inner: &Path| roots.iter().any(|it| it != inner && inner.starts_with(it));
+        plan.writable.extend(roots.iter().filter(|it| !is_nested(it)).map(|it| real(it)));
         let mut named = bounds.guarded.named.clone();
+        named.push(plan.program.clone());
         if let Some(repository) = &repository {
             plan.writable.extend(repository.writable.iter().cloned());
             plan.needed.extend([repository.common.clone(), plan.scratch.clone()]);
@@ -73,14 +73,12 @@ impl Plan {
             repository.drop_committed(&mut survey.secret);
             plan.env.extend(repository.ignoring(&survey.secret, &plan.scratch)?);
         }
-        for path in named {
-            if path.exists() {
-                plan.read_only.push(real(&path));
-            } else if plan.writable.iter().any(|open| path.starts_with(open)) {
-                plan.absent.push(path);
-            }
-        }
-        plan.hidden = survey.secret;
+        let (present, absent): (Vec<_>, _) = named.into_iter().partition(|path| path.exists());
+        let guarded = present.iter().map(|path| real(path)).chain(survey.guarded);
+        // To mount anything else could only bring into sight what a link points to.
+        plan.read_only = guarded.filter(|path| plan.opens(path)).collect();
+        plan.absent = absent.into_iter().filter(|path| plan.opens(path)).collect();
+        plan.hidden = survey.secret.into_iter().chain(bounds.host_files().cloned()).collect();
 
         let search_path = std::env::var_os("PATH").unwrap_or_default();
         plan.needed
@@ -93,6 +91,10 @@ impl Plan {
     /// The commands of one loop share this folder as their `/tmp`.
     pub fn temporary(&self) -> PathBuf {
         self.scratch.join("tmp")
+    }
+
+    fn opens(&self, path: &Path) -> bool {
+        self.writable.iter().any(|open| path.starts_with(open))
     }
 
     fn close(&mut self, bounds: &Bounds) {
@@ -110,9 +112,7 @@ impl Plan {
                 _ => closed,
             };
             // A folder that is mounted on cannot be moved aside, to put a forgery in its place.
-            let can_move = |folder: &&Path| {
-                self.writable.iter().any(|open| folder != open && folder.starts_with(open))
-            };
+            let can_move = |folder: &&Path| folder.parent().is_some_and(|it| self.opens(it));
             pins.extend(path.ancestors().skip(1).filter(can_move).map(Path::to_owned));
             self.read_only.push(path.to_owned());
         }
@@ -134,5 +134,5 @@ fn caches(home: &Path) -> impl Iterator<Item = PathBuf> {
     let moved =
         ["XDG_CACHE_HOME", "CARGO_TARGET_DIR", "npm_config_cache", "GOMODCACHE"].map(variable);
     let usual = CACHES.iter().map(move |name| home.join(name));
-    usual.chain(cargo).chain(moved.into_iter().flatten()).map(|cache| real(&cache))
+    usual.chain(cargo).chain(moved.into_iter().flatten())
 }

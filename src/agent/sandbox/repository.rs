@@ -38,12 +38,14 @@ impl Repository {
         guarded.extend([dot_git, common.join("objects/pack"), common.join("objects/info")]);
         guarded.extend(branch(&common).map(|checked_out| common.join(checked_out)));
         let mut writable = vec![common.join("objects"), common.join("lfs")];
-        for folder in branch_folders(&own, &common, scratch).into_iter().flatten() {
+        let branches = branch_folders(&own, &common, scratch);
+        writable.extend(branches.iter().flatten().cloned().chain([own]));
+        // All of this may be an agent's forgery, with links to what it wants opened.
+        writable.retain(|path| real(path) == *path);
+        for folder in branches.iter().flatten().filter(|folder| writable.contains(folder)) {
             // Git removes such a folder when it packs the branches in it.
-            std::fs::create_dir_all(&folder).ok()?;
-            writable.push(folder);
+            std::fs::create_dir_all(folder).ok()?;
         }
-        writable.push(own);
         Some(Self { top, common, writable, guarded })
     }
 
@@ -109,7 +111,7 @@ impl Repository {
 /// an agent can point `HEAD` at any other.
 fn branch_folders(own: &Path, common: &Path, scratch: &Path) -> Option<[PathBuf; 2]> {
     if !scratch.join("HEAD").exists() {
-        std::fs::copy(own.join("HEAD"), scratch.join("HEAD")).ok()?;
+        std::fs::write(scratch.join("HEAD"), format!("ref: {}", branch(own)?.display())).ok()?;
     }
     let branch = branch(scratch)?;
     let folder = branch.parent()?;
