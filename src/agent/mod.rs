@@ -15,6 +15,7 @@ mod sandbox;
 use std::process::Command;
 
 use anyhow::{Result, bail};
+use rustix::process::Signal;
 
 pub use call::{Access, Agent, Call, Fence, Kind};
 pub use gate::gate;
@@ -60,7 +61,7 @@ impl Call {
         if let Some(problem) = sandbox::problem() {
             bail!("a check runs code that the agent may have edited, and {problem}");
         }
-        let mut command = Command::new(std::env::current_exe()?);
+        let mut command = Command::new(crate::platform::own_program()?);
         Gate::erect(self, true, &mut command)?;
         command.args(["gate", "check", shell_command]);
         Ok(command)
@@ -68,6 +69,11 @@ impl Call {
 }
 
 impl Agent {
+    /// The signal that asks it to end.
+    pub fn farewell(&self) -> Signal {
+        cli::adapter(self.kind).map_or(Signal::TERM, |adapter| adapter.farewell())
+    }
+
     /// The agent's program, with the arguments that come before Ralph's.
     fn program(&self) -> Result<Command> {
         let Some((program, args)) = self.command.split_first() else {

@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use rustix::event::PollFlags;
-use rustix::process::{Pid, WaitOptions, wait};
+use rustix::process::{Pid, Signal, WaitOptions, wait};
 
 use super::signals::Signals;
 use super::tree::{self, Ending};
@@ -26,6 +26,8 @@ pub enum Stream {
 pub struct Child<'a> {
     pid: Pid,
     exit: Option<Exit>,
+    /// What asks the command itself to end.
+    pub farewell: Signal,
     stdin: Option<File>,
     input: &'a [u8],
     outputs: Vec<(Stream, File)>,
@@ -52,6 +54,7 @@ impl<'a> Child<'a> {
         let mut spawned = Self {
             pid: Pid::from_child(&child),
             exit: None,
+            farewell: Signal::TERM,
             stdin: unblock(child.stdin.take()),
             input,
             outputs: outputs
@@ -115,7 +118,8 @@ impl<'a> Child<'a> {
     pub fn end(mut self, signals: &Signals, sink: Sink) {
         self.stdin = None;
         if self.reap() {
-            let mut ending = Ending::begin(Some(self.pid));
+            let signal = if self.exit.is_none() { self.farewell } else { Signal::TERM };
+            let mut ending = Ending::begin(Some((self.pid, signal)));
             let mut next_look = Instant::now();
             while self.reap() {
                 if Instant::now() >= next_look {

@@ -21,10 +21,11 @@ pub struct Ending {
 
 impl Ending {
     /// Begins with a process group, which is quicker to signal than a tree is to list.
-    pub fn begin(group: Option<Pid>) -> Self {
-        if let Some(group) = group {
-            _ = kill_process_group(group, Signal::TERM);
+    pub fn begin(group: Option<(Pid, Signal)>) -> Self {
+        if let Some((group, signal)) = group {
+            _ = kill_process_group(group, signal);
         }
+        let group = group.map(|(group, _)| group);
         Self { deadline: Instant::now() + PATIENCE, asked: Vec::new(), group }
     }
 

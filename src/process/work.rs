@@ -102,7 +102,8 @@ impl Worker<'_> {
     fn agent(&mut self, round: &Round) -> Result<(Exit, Reply)> {
         let job = self.job;
         let (command, mut reader) = job.call.start(&round.prompt)?;
-        let child = self.spawn(command, round.prompt.as_bytes())?;
+        let mut child = self.spawn(command, round.prompt.as_bytes())?;
+        child.farewell = job.call.agent.farewell();
         self.log.line(&round.heading);
         // A plain agent's stream is its log.
         let mut raw = Raw::new((job.call.agent.kind != Kind::Plain).then_some(&job.raw));

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::process::{Command, Stdio};
 
 use anyhow::Result;
+use rustix::process::Signal;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -124,6 +125,11 @@ impl Adapter for Claude {
             _ => {}
         }
         Ok(())
+    }
+
+    fn farewell(&self) -> Signal {
+        // After SIGTERM it writes no result, and what the run has cost would go uncounted.
+        Signal::INT
     }
 
     fn is_metered(&self, agent: &Agent) -> bool {

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
+use rustix::process::Signal;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -48,6 +49,11 @@ pub trait Adapter: Sync {
     /// How the lines of standard error start that say nothing about this run.
     fn noise(&self) -> &'static [&'static str] {
         &[]
+    }
+
+    /// The signal that asks it to end.
+    fn farewell(&self) -> Signal {
+        Signal::TERM
     }
 
     /// What an exit code means.

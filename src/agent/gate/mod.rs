@@ -84,7 +84,7 @@ impl Gate {
         let Call { fence, once, always, rejected, scratch: folder, .. } = call.clone();
         // A bad pattern is better found now than by each hook.
         Bounds::new(&fence)?;
-        let program = std::env::current_exe()?;
+        let program = crate::platform::own_program()?;
         let program = program.to_str().context("the path of `ralph` is not UTF-8")?.to_owned();
         let kind = call.agent.kind;
         let gate = Self { kind, fence, once, always, rejected, has_sandbox, folder, program };
