@@ -3,6 +3,7 @@
 mod install;
 
 use std::borrow::Cow;
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
@@ -35,6 +36,8 @@ impl Adapter for Codex {
         let settings = [
             "approval_policy=\"on-request\"".to_owned(),
             "approvals_reviewer=\"user\"".to_owned(),
+            // A login shell would give its commands another PATH than its check has.
+            "allow_login_shell=false".to_owned(),
             // These would tell the model that it cannot write.
             "include_permissions_instructions=false".to_owned(),
             format!("developer_instructions={}", json!(gate::NOTICE)),
@@ -77,13 +80,8 @@ impl Adapter for Codex {
                 before_use(json!({"permissionDecision": "deny", "permissionDecisionReason": why}))
             }
             ("PreToolUse", _) => json!({}),
-            // Only the hook before this one is told which folder a patch is applied in.
-            (_, "apply_patch")
-                if patch::paths(command).iter().all(|path| path.starts_with('/')) =>
-            {
-                permission(request.refusal(gate, Attempt::Write(patch::paths(command)))?)
-            }
-            (_, "Bash" | "apply_patch") => permission(Some(UNPREPARED)),
+            (_, "apply_patch") => permission(refuse_patch(gate, request)?),
+            (_, "Bash") => permission(Some(UNPREPARED)),
             _ => permission(request.refusal(gate, Attempt::Other)?),
         })
     }
@@ -123,6 +121,22 @@ impl Adapter for Codex {
     fn noise(&self) -> &'static [&'static str] {
         &["WARNING: This thread is configured to ask", "- To ", "Reading prompt from stdin"]
     }
+}
+
+fn refuse_patch(gate: &Gate, request: &Request) -> Result<Option<&'static str>> {
+    let paths = patch::paths(request.command());
+    // Only the hook before this one is told which folder a patch is applied in.
+    if !paths.iter().all(|path| path.starts_with('/')) {
+        return Ok(Some(UNPREPARED));
+    }
+    let refusal = request.refusal(gate, Attempt::Write(paths.clone()))?;
+    if refusal.is_none() {
+        // Codex tries an allowed patch in its sandbox first, and gives up if it lacks a folder.
+        for folder in paths.into_iter().filter_map(|path| Path::new(path).parent()) {
+            let _codex_reports_it = std::fs::create_dir_all(folder);
+        }
+    }
+    Ok(refusal)
 }
 
 #[derive(Default, Deserialize)]
