@@ -62,6 +62,10 @@ impl Lock {
         }
     }
 
+    pub fn is_held(path: &Path) -> bool {
+        open(path).is_ok_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock)))
+    }
+
     /// Lets the processes started from now on keep the lock, for as long as any of them lives.
     pub fn hand_down(&self) -> io::Result<()> {
         Ok(rustix::io::fcntl_setfd(&self.0, rustix::io::FdFlags::empty())?)

@@ -5,6 +5,7 @@
 //! reports it, so the watcher can die at any moment.
 
 mod child;
+mod git;
 mod job;
 mod lock;
 mod log;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::AsFd;
 use std::process::{Child, ChildStdout, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::event::PollFlags;
 use rustix::process::{Pid, Signal, kill_process};
@@ -26,7 +26,7 @@ pub struct Pool {
     idle: Vec<Supervisor>,
     /// Jobs that have no supervisor, with whether they were told to end.
     unattended: Vec<(JobId, bool)>,
-    retry_at: Option<std::time::Instant>,
+    retry_at: Option<Instant>,
     /// Processes that are about to exit, and have to be collected.
     leaving: Vec<Supervisor>,
     news: Vec<News>,
@@ -62,7 +62,7 @@ impl Pool {
     /// Sleeps until there is news, the bell rings, or the time is up.
     pub fn wait(&mut self, bell: &Bell, timeout: Option<Duration>) -> Vec<News> {
         self.attend();
-        let retry = self.retry_at.map(|at| at.saturating_duration_since(std::time::Instant::now()));
+        let retry = self.retry_at.map(|at| at.saturating_duration_since(Instant::now()));
         let at_once = (!self.news.is_empty()).then_some(Duration::ZERO);
         let supervisors = self.busy.values().map(|busy| &busy.supervisor).chain(&self.leaving);
         let pipes: Vec<_> =
@@ -92,8 +92,11 @@ impl Pool {
         let mut line = String::new();
         _ = busy.supervisor.reports.read_line(&mut line);
         match serde_json::from_str(&line) {
-            Ok(Report::Began) => {
-                self.news.push(News::Began { loop_id: loop_id.clone() });
+            Ok(report @ (Report::Queued | Report::Began)) => {
+                self.news.push(match report {
+                    Report::Queued => News::Queued { loop_id: loop_id.clone() },
+                    _ => News::Began { loop_id: loop_id.clone() },
+                });
                 let has_more = !busy.supervisor.reports.buffer().is_empty();
                 self.busy.insert(loop_id.clone(), busy);
                 if has_more {
@@ -111,7 +114,7 @@ impl Pool {
             }
             Err(_) => {
                 if busy.is_recovering {
-                    self.retry_at = Some(std::time::Instant::now() + RETRY);
+                    self.retry_at = Some(Instant::now() + RETRY);
                 }
                 self.unattended.push((busy.id, busy.told_to_end));
                 self.dismiss(busy.supervisor);
@@ -122,7 +125,7 @@ impl Pool {
 
     /// Sends a supervisor after each job that has none.
     fn attend(&mut self) {
-        if self.retry_at.is_some_and(|at| at > std::time::Instant::now()) {
+        if self.retry_at.is_some_and(|at| at > Instant::now()) {
             return;
         }
         self.retry_at = None;
@@ -130,7 +133,7 @@ impl Pool {
             let order =
                 Order::Recover { id: id.clone(), ticket: self.ticket(&id), end_it: told_to_end };
             if self.assign(&id, &order).is_err() {
-                self.retry_at = Some(std::time::Instant::now() + RETRY);
+                self.retry_at = Some(Instant::now() + RETRY);
                 self.unattended.push((id, told_to_end));
             }
         }

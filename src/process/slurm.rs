@@ -7,7 +7,7 @@ use std::io;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
@@ -24,6 +24,11 @@ fn relay_lock(id: &JobId) -> PathBuf {
     id.lock.with_extension("relay")
 }
 
+/// Held by the relay while the job is queued, so that a new watcher can tell.
+fn queue_lock(id: &JobId) -> PathBuf {
+    id.lock.with_extension("queue")
+}
+
 /// Held by the agent itself: on another machine, that is the only sign of an orphan.
 fn presence_lock(id: &JobId) -> PathBuf {
     id.lock.with_extension("node")
@@ -36,13 +41,14 @@ fn job_name(id: &JobId) -> String {
 pub fn relay(job: Box<Job>, ticket: &str, signals: &Signals) -> Result<Outcome> {
     let id = job.id.clone();
     let _relay = Lock::take(&relay_lock(&id), signals, || {})?;
+    let in_queue = Lock::take(&queue_lock(&id), signals, || {})?;
     platform::set_mark(Some(supervisor::mark(&id)));
     let mut srun = Command::new("srun");
     srun.args(job.slurm.iter().flatten()).args(["--ntasks=1", "--job-name", &job_name(&id)]);
     srun.arg(platform::own_program()?).arg("supervise");
     let order = crate::format::json_line(&Order::RunOnNode { job, ticket: ticket.into() });
     let complaints = match Child::spawn(&mut srun, order.as_bytes()) {
-        Ok(srun) => follow(srun, &id, signals),
+        Ok(srun) => follow(srun, in_queue, &id, signals),
         Err(error) => {
             format!("cannot run srun ({error}); install Slurm's client, or set `launcher: local`")
         }
@@ -55,26 +61,26 @@ pub fn relay(job: Box<Job>, ticket: &str, signals: &Signals) -> Result<Outcome> 
 }
 
 /// Waits for `srun` without a time limit, since the queue costs nothing. Returns its error output.
-fn follow(mut srun: Child, id: &JobId, signals: &Signals) -> String {
-    let (mut complaints, mut began) = (String::new(), false);
+fn follow(mut srun: Child, in_queue: Lock, id: &JobId, signals: &Signals) -> String {
+    let (mut complaints, mut in_queue) = (String::new(), Some(in_queue));
     let mut sink = |stream, bytes: &[u8]| {
         if stream == Stream::Err {
             complaints = text::tail(
                 &format!("{complaints}{}", String::from_utf8_lossy(bytes)),
                 OUTPUT_BYTES,
             );
-        } else if !std::mem::replace(&mut began, true) {
+        } else if in_queue.take().is_some() {
             _ = supervisor::report(&Report::Began);
         }
         ControlFlow::Continue(())
     };
-    let mut cancelled_at: Option<std::time::Instant> = None;
+    let mut cancelled_at: Option<Instant> = None;
     while !srun.has_exited() {
         // SIGTERM to `srun` would kill the job with no grace. The job may not be listed yet, so repeat.
         let again = Duration::from_secs(1);
         if signals.told_to_end() && cancelled_at.is_none_or(|at| at.elapsed() >= again) {
             cancel(id);
-            cancelled_at = Some(std::time::Instant::now());
+            cancelled_at = Some(Instant::now());
         }
         _ = srun.pump(cancelled_at.map_or(Duration::MAX, |_| again), signals, &mut sink);
     }
@@ -98,8 +104,17 @@ pub fn arrive(id: &JobId, signals: &Signals) -> io::Result<Lock> {
     Ok(presence)
 }
 
-pub fn await_relay(id: &JobId, signals: &Signals, hurry: impl FnMut()) -> io::Result<Option<Lock>> {
-    relay_lock(id).exists().then(|| Lock::take(&relay_lock(id), signals, hurry)).transpose()
+/// Waits for an earlier watcher's relay, if the loop has had one.
+pub fn await_relay(id: &JobId, signals: &Signals, hurry: impl Fn()) -> io::Result<Option<Lock>> {
+    if !relay_lock(id).exists() {
+        return Ok(None);
+    }
+    if Lock::is_held(&queue_lock(id)) {
+        _ = supervisor::report(&Report::Queued);
+        Lock::take(&queue_lock(id), signals, &hurry)?;
+        _ = supervisor::report(&Report::Began);
+    }
+    Lock::take(&relay_lock(id), signals, hurry).map(Some)
 }
 
 /// Returns when no agent of this loop is left on any node.

@@ -35,6 +35,7 @@ pub enum Order {
 
 #[derive(Serialize, Deserialize)]
 pub enum Report {
+    Queued,
     Began,
     Ended { outcome: Outcome, takes_more: bool },
 }
@@ -100,6 +101,8 @@ fn recover(id: &JobId, ticket: &str, end_it: bool, signals: &Signals) -> Result<
     if end_it {
         signal_hook::low_level::raise(signal_hook::consts::SIGTERM)?;
     }
+    // The host's state may have been wiped under the job.
+    id.lock.parent().map(fs_err::create_dir_all).transpose()?;
     let _relay = slurm::await_relay(id, signals, || hurry(id))?;
     settle(id, ticket, signals)
 }

@@ -70,8 +70,9 @@ pub fn marked(mark: u64) -> Vec<Process> {
 /// Ends what a supervisor that died has left behind.
 pub fn end_marked(mark: u64, bell: &Bell) {
     let mut ending = Ending::begin(None);
-    while let orphans @ [_, ..] = &marked(mark)[..] {
-        ending.press(orphans);
+    // A process that forks and exits during one look is missed, and its child found by the next.
+    while let Some(orphans) = (0..2).map(|_| marked(mark)).find(|found| !found.is_empty()) {
+        ending.press(&orphans);
         bell.wait(&[], Some(LOOK_AGAIN));
     }
 }

@@ -12,6 +12,7 @@ use super::lock::Lock;
 use super::log::{Log, Raw};
 use super::signals::Signals;
 use super::survey;
+use super::worktree::Checkout;
 use crate::agent::Kind;
 use crate::machine::Time;
 use crate::machine::claim::Signals as Said;
@@ -33,10 +34,15 @@ pub fn perform(job: &Job, lock: &Lock, signals: &Signals) -> Outcome {
         _ => lock.now(),
     };
     let mut worker = Worker { job, lock, signals, log: Log::new(&job.log) };
-    let ran = worker.run(started_at).unwrap_or_else(|error| {
-        worker.log.line(&format!("── Could not be done: {error:#}"));
-        Ran::Refused(format!("{error:#}"))
-    });
+    let ran = match worker.run(started_at) {
+        // Git may have been cut short, and what it was doing can be done again.
+        Err(_) | Ok(Ran::Wrapped(_)) if signals.told_to_end() => Ran::NeverStarted,
+        Ok(ran) => ran,
+        Err(error) => {
+            worker.log.line(&format!("── Could not be done: {error:#}"));
+            Ran::Refused(format!("{error:#}"))
+        }
+    };
     Outcome { serial: job.id.serial, started_at, ended_at: chrono::Utc::now(), ran }
 }
 
@@ -46,13 +52,15 @@ impl Worker<'_> {
         Ok(match &job.work {
             _ if self.signals.told_to_end() => Ran::NeverStarted,
             Work::Prepare { worktree, setup } => {
-                worktree.as_ref().map(|worktree| worktree.make()).transpose()?;
+                if let Some(worktree) = worktree {
+                    Checkout::of(worktree, self.signals)?.make()?;
+                }
                 Ran::Prepared { setup: setup.as_ref().map(|setup| self.check("Setup", setup)) }
             }
             Work::Iterate(round) => Ran::Iterated(Box::new(self.iterate(round, started_at)?)),
             Work::Check(check) => Ran::Checked(self.check("Check", check)),
             Work::Wrap { worktree: Some(worktree), commit_message, .. } => {
-                Ran::Wrapped(worktree.finish(commit_message)?)
+                Ran::Wrapped(Checkout::of(worktree, self.signals)?.finish(commit_message)?)
             }
             Work::Wrap { since: None, .. } => Ran::Wrapped(Changes::default()),
             Work::Wrap { since: Some(since), .. } => {
