@@ -4,3 +4,5 @@
 mod support;
 
 mod completion;
+mod processes;
+mod worktrees;
