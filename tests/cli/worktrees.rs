@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::support::{Test, assert_has, put, wait_until};
+use crate::support::{Test, assert_has, is_alive, put, wait_until};
 
 const COMMIT: &str = "git -c user.name=Agent -c user.email=agent@example.com commit -q";
 
@@ -129,7 +129,7 @@ fn an_abort_during_the_checkout_commits_nothing() {
     t.ralph(&["abort", "task"]).succeeds();
 
     watcher.finish().exits(3);
-    assert!(!crate::support::is_alive(filter));
+    assert!(!is_alive(filter));
     assert_eq!(changes(&t, &code, "task"), "");
     assert_no_worktree_is_left(&t, &code);
 }
