@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::output::{self, say};
 use crate::conversation::{self, Next};
+use crate::machine::Status;
 use crate::text;
 use crate::vault::layout::{REPORT, ended_folder};
 
@@ -18,9 +19,11 @@ pub const SESSION_VARIABLE: &str = "CLAUDE_CODE_SESSION_ID";
     after_help = "Example:\n  ralph hook install, and then in Claude Code: /ralph-start here Fix the login"
 )]
 pub enum Hook {
-    /// Add Ralph's Stop hook to this project's .claude/settings.json
+    /// Add Ralph's Stop hook and skills to .claude/ in the current folder
+    #[command(after_help = "Example:\n  cd ~/code/shop && ralph hook install")]
     Install,
     /// The hook itself; Claude Code calls it
+    #[command(after_help = "Example:\n  echo '{\"session_id\": \"1\"}' | ralph hook stop")]
     Stop,
 }
 
@@ -33,13 +36,7 @@ struct StopEvent {
 impl Hook {
     pub fn run(self) -> Result<()> {
         match self {
-            Self::Install => Ok(say(match conversation::install(&std::env::current_dir()?)? {
-                Some(file) => format!(
-                    "Added the Stop hook to {}. In a new conversation, `ralph start --here` begins a loop.",
-                    file.display()
-                ),
-                None => "The Stop hook is installed already.".into(),
-            })?),
+            Self::Install => install(),
             // The watcher's own agents end freely.
             Self::Stop if std::env::var_os("RALPH_LOOP_ID").is_some() => Ok(()),
             Self::Stop => {
@@ -51,6 +48,18 @@ impl Hook {
             }
         }
     }
+}
+
+fn install() -> Result<()> {
+    let project = std::env::current_dir()?;
+    say(match conversation::install(&project)? {
+        Some(file) => format!("Added the Stop hook to {}.", file.display()),
+        None => "The Stop hook is installed already.".into(),
+    })?;
+    if let added @ 1.. = conversation::add_skills(&project)? {
+        say(format!("Added {} to .claude/skills/.", text::count(added, "skill")))?;
+    }
+    Ok(say("Next: start Claude Code in this folder, and type `/ralph-start here YOUR TASK`.")?)
 }
 
 fn stop() -> Result<Option<serde_json::Value>> {
@@ -72,7 +81,11 @@ fn stop() -> Result<Option<serde_json::Value>> {
 pub fn message(next: &Next) -> Option<String> {
     let status = next.status.as_ref().map(|status| {
         let advice = match status.status {
-            state if state.is_final() => format!(" Report: {}/{REPORT}", ended_folder(&status.id)),
+            state if state.is_final() => {
+                let report = next.vault.join(ended_folder(&status.id)).join(REPORT);
+                format!(" Report: {}", report.display())
+            }
+            Status::Stopped => " Run `ralph resume`, then send any message.".into(),
             state if state.asks() => {
                 format!(" Run `ralph approve {}`, then send any message.", status.id)
             }
@@ -88,7 +101,7 @@ pub fn message(next: &Next) -> Option<String> {
 /// The conversation that this command was typed in.
 pub fn session() -> Result<String> {
     let session = std::env::var(SESSION_VARIABLE)
-        .context("--here works only inside a Claude Code conversation")?;
+        .context("--here works only inside a Claude Code conversation; without it, the task runs in the background")?;
     ensure!(
         conversation::is_installed(&std::env::current_dir()?),
         "--here needs the Stop hook: run `ralph hook install`, and start a new conversation"

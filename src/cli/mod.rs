@@ -2,13 +2,17 @@
 
 mod answer;
 mod attach;
+mod demo;
 mod display;
+mod doctor;
 mod flags;
+mod generate;
 mod history;
 mod hook;
 mod init;
 mod inspect;
 mod output;
+mod service;
 mod start;
 mod status;
 mod steer;
@@ -31,6 +35,7 @@ use target::Place;
     max_term_width = 100,
     after_help = "\
 Examples:
+  ralph demo                                       See a whole loop, with no account
   ralph watch ~/vault                              Make a vault, and run what is dropped into it
   ralph start \"Fix the login\" --verify \"npm test\"  Run one task, in the background
   ralph status                                     See what runs, waits and needs you
@@ -64,6 +69,13 @@ enum Command {
     Shutdown(watch::Shutdown),
     #[command(subcommand)]
     Hook(hook::Hook),
+    Demo(demo::Demo),
+    Doctor(doctor::Doctor),
+    #[command(subcommand)]
+    Service(service::Service),
+    Completions(generate::Completions),
+    #[command(subcommand)]
+    Generate(generate::Generate),
 }
 
 /// How a command went, if it did not fail.
@@ -116,6 +128,11 @@ fn run(Cli { place, command }: Cli) -> Result<Outcome> {
         Command::Inspect(command) => command.run(&place),
         Command::Shutdown(command) => command.run(&place),
         Command::Hook(command) => command.run(),
+        Command::Demo(command) => command.run(),
+        Command::Doctor(command) => command.run(&place),
+        Command::Service(command) => command.run(&place),
+        Command::Completions(command) => command.run(),
+        Command::Generate(command) => command.run(),
     }
     .map(|()| Outcome::Done)
 }

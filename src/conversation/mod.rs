@@ -6,23 +6,28 @@
 
 mod crew;
 mod settings;
+mod skills;
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use chrono::Utc;
 
-use crate::config::Config;
-use crate::engine::{Engine, Notice};
+use crate::config::{Config, Launcher};
+use crate::engine::{Engine, Notice, Scene};
 use crate::format::to_json;
 use crate::host::Journal;
+use crate::note::Note;
 use crate::paths::{self, Paths};
 use crate::process::Bell;
 use crate::text;
+use crate::vault::dashboard::Listed;
 use crate::vault::status::StatusFile;
 use crew::Participant;
 pub use settings::{install, is_installed};
+pub use skills::add_skills;
 
 /// A person is sitting there, so only the moment in which a file settles is waited out.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
@@ -34,6 +39,7 @@ pub struct Next {
     pub prompt: Option<String>,
     pub status: Option<StatusFile>,
     pub remarks: Vec<String>,
+    pub vault: PathBuf,
 }
 
 /// The file that ties a conversation to its vault. Without one, its hook does nothing.
@@ -53,10 +59,11 @@ pub fn advance(session: &str, answer: Option<String>) -> Result<Next> {
     file.lock()?;
     let paths: Paths = serde_json::from_reader(&file)
         .with_context(|| format!("cannot read {}", path.display()))?;
-    // Whatever agent the host prefers, this loop's is the conversation, and it is running.
+    // Whatever the host prefers, the agent is the conversation: here, and one task at a time.
     let config = Config {
         agent: Some("claude".into()),
-        launcher: crate::config::Launcher::Local,
+        launcher: Launcher::Local,
+        parallel: NonZeroUsize::MIN,
         ..Config::load(&paths.config)?
     };
     let mut scene = paths.scene_with(config, Some(session.into()), false)?;
@@ -65,11 +72,25 @@ pub fn advance(session: &str, answer: Option<String>) -> Result<Next> {
     let mut engine =
         Engine::open(scene, Participant::new(answer), false, fastrand::u64(..), Utc::now())?;
     let next = run(&mut engine)?;
-    if engine.scene().books.loops.is_empty() && engine.is_idle() {
+    if !has_work(engine.scene())? {
         fs_err::remove_file(path)?;
         _ = fs_err::remove_file(Journal::of(&host, Some(session)).path());
     }
-    Ok(next)
+    Ok(Next { vault: paths.vault, ..next })
+}
+
+/// Whether the conversation has a loop, or a note that may yet become one.
+fn has_work(scene: &Scene) -> Result<bool> {
+    let is_own = |listed: &Listed| {
+        let content = scene.vault.read(&listed.task).ok().flatten();
+        let note = content.and_then(|content| Note::read(&content.bytes).ok());
+        note.is_some_and(|note| note.conversation == scene.conversation)
+    };
+    if !scene.books.loops.is_empty() {
+        return Ok(true);
+    }
+    let overview = scene.overview(Utc::now())?;
+    Ok(overview.queued.iter().chain(&overview.held).any(is_own))
 }
 
 fn run(engine: &mut Engine<Participant>) -> Result<Next> {

@@ -20,7 +20,10 @@ pub fn install(project: &Path) -> Result<Option<PathBuf>> {
     let before = read(&path)?;
     let mut settings = before.clone();
     add_hook(&mut settings, &command()?).with_context(|| {
-        format!("{} has an unexpected shape, and was left alone", path.display())
+        format!(
+            "{} was left alone: make its `env` and `hooks` objects, and `hooks.Stop` a list",
+            path.display()
+        )
     })?;
     if settings == before {
         return Ok(None);
@@ -49,7 +52,7 @@ fn read(path: &Path) -> Result<Value> {
         "" => Ok(json!({})),
         json => anyhow::Ok(serde_json::from_str(json)?),
     };
-    parse().with_context(|| format!("{} is not valid JSON, and was left alone", path.display()))
+    parse().with_context(|| format!("{} was left alone; make it valid JSON first", path.display()))
 }
 
 /// Settings are often shared through git, so the bare name is used where it works.

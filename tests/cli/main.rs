@@ -4,5 +4,7 @@
 mod support;
 
 mod completion;
+mod hook;
 mod processes;
+mod setup;
 mod worktrees;

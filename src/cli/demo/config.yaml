@@ -1,0 +1,5 @@
+agent: scripted
+agents:
+  scripted: {command: [sh, ../agent.sh]}
+checks:
+  tests: sh ../check.sh

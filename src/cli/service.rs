@@ -1,0 +1,195 @@
+//! `ralph service`: a vault's watcher as a service of the user's, under systemd or launchd.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
+use service_manager::{
+    LaunchdServiceManager, RestartPolicy, ServiceInstallCtx, ServiceLabel, ServiceManager,
+    ServiceStartCtx, ServiceStatus, ServiceStatusCtx, ServiceStopCtx, ServiceUninstallCtx,
+    SystemdServiceManager,
+};
+
+use super::output::{self, say};
+use super::target::Place;
+use super::watch;
+use crate::paths::Paths;
+use crate::{platform, watcher};
+
+const IS_LAUNCHD: bool = cfg!(target_os = "macos");
+/// They decide which programs, config and locks the watcher finds. A unit is no place for secrets.
+const VARIABLES: [&str; 3] = ["PATH", "XDG_CONFIG_HOME", "XDG_STATE_HOME"];
+const RESTART_SECONDS: u32 = 10;
+const INSTEAD: &str = "without a service, `ralph start` runs a watcher in the background";
+
+/// Run a vault's watcher whenever you are logged in, with systemd or launchd
+#[derive(clap::Subcommand)]
+#[command(after_help = "Example:\n  ralph service install --vault ~/vault")]
+pub enum Service {
+    /// Install the service and start it, or bring it up to date
+    #[command(after_help = "\
+The service gets this shell's PATH, so run this where your agent is found.
+
+Example:
+  ralph service install --vault ~/vault")]
+    Install,
+    /// Stop the service and remove it. Running iterations finish
+    #[command(after_help = "Example:\n  ralph service uninstall --vault ~/vault")]
+    Uninstall,
+}
+
+/// The service of one vault.
+struct Entry {
+    manager: Box<dyn ServiceManager>,
+    label: ServiceLabel,
+}
+
+impl Service {
+    pub fn run(self, place: &Place) -> Result<()> {
+        let paths = place.paths()?;
+        let entry = Entry::of(&paths)?;
+        match self {
+            Self::Install => entry.install(&paths),
+            Self::Uninstall => entry.uninstall(&paths),
+        }
+    }
+}
+
+impl Entry {
+    fn of(paths: &Paths) -> Result<Self> {
+        let manager: Box<dyn ServiceManager> = match IS_LAUNCHD {
+            true => Box::new(LaunchdServiceManager::user()),
+            false => Box::new(SystemdServiceManager::user()),
+        };
+        ensure!(manager.available()?, "this machine has neither systemd nor launchd; {INSTEAD}");
+        // The name of the vault's state on this host is readable, and unique.
+        let host = paths.folders(false)?.1;
+        let application = host.root().file_name().unwrap_or_default().to_string_lossy().into();
+        let label =
+            ServiceLabel { qualifier: None, organization: Some("ralph".into()), application };
+        Ok(Self { manager, label })
+    }
+
+    fn install(self, paths: &Paths) -> Result<()> {
+        let scene = paths.scene(None, false)?;
+        if let Some(owner) = watch::other_owner(&scene) {
+            anyhow::bail!(
+                "this vault is run by {owner}; move the work here first, with `ralph watch --take-over`"
+            );
+        }
+        self.stop()?;
+        let other_watcher = watcher::presence(&scene.host);
+        let (manager, label) = (&self.manager, self.label.clone());
+        manager
+            .install(self.definition(paths)?)
+            .and_then(|()| manager.start(ServiceStartCtx { label }))
+            .with_context(|| format!("cannot install the service {}", self.name()))?;
+
+        let (name, vault) = (self.name(), paths.vault.display());
+        say(format!("The service {name} watches {vault}, now and at every login."))?;
+        if !IS_LAUNCHD {
+            say(format!("Its log: `journalctl --user -fu {name}`."))?;
+            say("To keep it running while you are logged out: `loginctl enable-linger`.")?;
+        }
+        if other_watcher.is_some() {
+            output::warning(
+                "it waits for the watcher that runs already; `ralph shutdown` ends that",
+            );
+        }
+        let agent = scene.config.defaults("").agent;
+        if let Err(fault) = scene.config.installed_agent(agent.as_deref(), scene.has_program) {
+            output::warning(&format!("{fault}. Then install the service again, to renew its PATH"));
+        }
+        let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+        let keys = names.filter(|name| name.ends_with("_API_KEY")).join(", ");
+        if !keys.is_empty() {
+            output::warning(&format!(
+                "the service does not get {keys}; if your agent needs that, put it in the agent's \
+                 `env` in {}",
+                paths.config.display()
+            ));
+        }
+        Ok(())
+    }
+
+    fn uninstall(self, paths: &Paths) -> Result<()> {
+        if self.stop()? == ServiceStatus::NotInstalled {
+            return Ok(say(format!("No service is installed for {}.", paths.vault.display()))?);
+        }
+        self.manager
+            .uninstall(ServiceUninstallCtx { label: self.label.clone() })
+            .with_context(|| format!("cannot remove the service {}", self.name()))?;
+        Ok(say(format!(
+            "Removed the service {}. Running iterations finish, and loops go on with the next watcher.",
+            self.name()
+        ))?)
+    }
+
+    /// Returns how it stood before.
+    fn stop(&self) -> Result<ServiceStatus> {
+        let status = self.manager.status(ServiceStatusCtx { label: self.label.clone() });
+        let status =
+            status.with_context(|| format!("your service manager does not answer ({INSTEAD})"))?;
+        if status != ServiceStatus::NotInstalled {
+            self.manager
+                .stop(ServiceStopCtx { label: self.label.clone() })
+                .with_context(|| format!("cannot stop the service {}", self.name()))?;
+        }
+        Ok(status)
+    }
+
+    fn name(&self) -> String {
+        if IS_LAUNCHD { self.label.to_qualified_name() } else { self.label.to_script_name() }
+    }
+
+    fn definition(&self, paths: &Paths) -> Result<ServiceInstallCtx> {
+        let mut args = vec![PathBuf::from("watch"), paths.vault.clone()];
+        if paths.config.exists() {
+            args.extend(["--config".into(), paths.config.clone()]);
+        }
+        let inherit = |name: &&str| Some((name.to_string(), std::env::var(name).ok()?));
+        let mut service = ServiceInstallCtx {
+            label: self.label.clone(),
+            program: platform::own_program()?,
+            args: args.into_iter().map(OsString::from).collect(),
+            contents: None,
+            username: None,
+            working_directory: None,
+            environment: Some(VARIABLES.iter().filter_map(inherit).collect()),
+            autostart: true,
+            restart_policy: RestartPolicy::OnFailure {
+                delay_secs: Some(RESTART_SECONDS),
+                max_retries: None,
+                reset_after_secs: None,
+            },
+        };
+        // launchd ends only the watcher's process group, which supervisors have left.
+        service.contents = (!IS_LAUNCHD).then(|| systemd_unit(&service));
+        Ok(service)
+    }
+}
+
+/// The library's own unit quotes nothing, and would end the agents along with the watcher.
+fn systemd_unit(service: &ServiceInstallCtx) -> String {
+    let program = quoted(&service.program.to_string_lossy());
+    let args = service.args_iter().map(|arg| quoted(&arg.to_string_lossy().replace('$', "$$")));
+    let variables = service.environment.iter().flatten();
+    format!(
+        include_str!("service.unit"),
+        command = [program].into_iter().chain(args).join(" "),
+        environment = variables.map(|(name, value)| quoted(&format!("{name}={value}"))).join(" "),
+        restart_seconds = RESTART_SECONDS,
+    )
+}
+
+/// One word of a unit file, as systemd.syntax(7) has it.
+fn quoted(word: &str) -> String {
+    let escape = |letter: char| match letter {
+        '%' => "%%".into(),
+        '"' | '\\' => format!("\\{letter}"),
+        _ if letter.is_ascii_control() => format!("\\x{:02x}", letter as u8),
+        _ => letter.to_string(),
+    };
+    format!("\"{}\"", word.chars().map(escape).join(""))
+}
