@@ -1,0 +1,131 @@
+# `just` lists the recipes. Each installs what it needs beyond Rust, Node 20 and Python.
+
+set shell := ["bash", "-euo", "pipefail", "-c"]
+set positional-arguments
+
+# Tools, agent CLIs and peers live here, outside the checkout.
+cache := env("RALPH_CACHE", env("XDG_CACHE_HOME", home_directory() / ".cache") / "ralph-dev")
+target := absolute_path(env("CARGO_TARGET_DIR", "target"))
+as_root := if `id -u` == "0" { "env" } else { "sudo --preserve-env" }
+
+[private]
+default:
+    @"{{ just_executable() }}" --list --unsorted
+
+# The tests that need only Rust and git
+test *args:
+    cargo test "$@"
+
+# rustfmt, clippy, ruff, mypy and shellcheck
+lint: (apt "shellcheck" "python3-venv")
+    cargo fmt --check
+    @# `--all-targets` would leave out those with `test = false`.
+    cargo clippy --locked --all-targets --test '*' -- -D warnings
+    test -x "{{ cache }}/python/bin/pip" || python3 -m venv "{{ cache }}/python"
+    "{{ cache }}/python/bin/pip" install --quiet --disable-pip-version-check ruff==0.17.8 mypy==2.5.0
+    git ls-files -z '*.py' | xargs -0 "{{ cache }}/python/bin/ruff" check --no-cache
+    git ls-files -z '*.py' | xargs -0 "{{ cache }}/python/bin/mypy" --strict --cache-dir "{{ target }}/mypy"
+    git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
+
+# The real agent CLIs against a scripted model: no account, and no network
+test-agents *args: (apt "bubblewrap" "iproute2" "util-linux") agent-clis
+    AGENT_BIN_DIR="{{ cache }}/agents/node_modules/.bin" cargo test --no-fail-fast --test agents --test conversation "$@"
+
+# Real Slurm, Syncthing, filesystems and systemd; it runs the tests as root
+test-real *args: (apt "systemd" `xargs <tests/real/packages.txt`)
+    cargo test --config 'target."cfg(unix)".runner = "{{ as_root }}"' --test real "$@"
+    cargo test --test cli -- --ignored --exact setup::service::systemd_accepts_the_unit_whatever_the_vault_is_called
+
+# Install from the package and from a git URL, and look for the whole template in each
+test-install:
+    #!/usr/bin/env bash
+    set -euo pipefail
+    away=$(mktemp -d)
+    trap 'rm -rf "$away"' EXIT
+    export CARGO_TARGET_DIR="{{ target }}/install"
+    rm -rf "$CARGO_TARGET_DIR/package"
+    cargo package --locked --no-verify --allow-dirty
+    cd "$away"
+    tar -xzf "$CARGO_TARGET_DIR"/package/*.crate
+    cargo install --locked --debug --root package --path ralph-vault-*
+    cargo install --locked --debug --root git --git "file://{{ justfile_directory() }}"
+    for from in package git; do
+        XDG_STATE_HOME="$away/state" "$from/bin/ralph" init "$from/vault"
+        git -C "{{ justfile_directory() }}/vault-template" ls-files -z . ':!*.gitkeep' |
+            xargs -0 -I% cmp "{{ justfile_directory() }}/vault-template/%" "$from/vault/%"
+    done
+
+# Ten million steps of the simulation
+simulate:
+    RALPH_STEPS=10000000 cargo test --profile simulation --test simulation -- --nocapture
+
+# Measure Ralph beside other loop runners; use a quiet machine
+bench *args: peers
+    RALPH_PEERS="{{ cache }}/peers" cargo bench --bench bench -- "$@"
+
+# Write config.schema.json anew, after a change to the config's types
+schema:
+    schema=$(cargo run --quiet -- generate schema) && echo "$schema" >config.schema.json
+
+# An archive in target/dist/, with the binary, man pages and shell completions
+release:
+    #!/usr/bin/env bash
+    set -euo pipefail
+    cargo build --locked --release
+    ralph="{{ target }}/release/ralph"
+    name=$("$ralph" --version | tr ' ' -)-$(rustc --print host-tuple)
+    dist="{{ target }}/dist"
+    rm -rf "${dist:?}/$name"
+    mkdir -p "$dist/$name/completions"
+    cp -R "$ralph" README.md docs config.schema.json "$dist/$name"
+    cd "$dist"
+    "$ralph" generate man "$name/man"
+    "$ralph" completions bash >"$name/completions/ralph.bash"
+    "$ralph" completions zsh >"$name/completions/_ralph"
+    "$ralph" completions fish >"$name/completions/ralph.fish"
+    tar -czf "$name.tar.gz" "$name"
+    echo "$dist/$name.tar.gz"
+
+# The versions that the manual calls tested. Two of the CLIs are put in place by an install script.
+[private]
+agent-clis:
+    #!/usr/bin/env bash
+    set -euo pipefail
+    read -r claude codex gemini opencode < <(sed -n 's/^| Tested version//p' docs/agents.md | tr -d '|')
+    mkdir -p "{{ cache }}/agents"
+    cd "{{ cache }}/agents"
+    cat >package.json <<JSON
+    {
+      "dependencies": {
+        "@anthropic-ai/claude-code": "$claude",
+        "@openai/codex": "$codex",
+        "@google/gemini-cli": "$gemini",
+        "opencode-ai": "$opencode"
+      },
+      "allowScripts": {
+        "@anthropic-ai/claude-code": true,
+        "opencode-ai": true,
+        "@github/keytar": false,
+        "node-pty": false
+      }
+    }
+    JSON
+    npm install --engine-strict --no-audit --no-fund
+
+[private]
+peers:
+    cargo install --locked --root "{{ cache }}/peers/orchestrator" ralph-cli@2.10.1
+    cargo install --locked --root "{{ cache }}/peers/watchexec" watchexec-cli@2.5.1
+    npm install --no-audit --no-fund --prefix "{{ cache }}/peers/npm" ralphy-cli@4.7.2 ralph-tui@0.11.0
+
+# Debian's packages, unless they are all there. Other systems are left to their owner.
+[private]
+apt +packages:
+    #!/usr/bin/env bash
+    set -euo pipefail
+    read -ra packages <<<"$*"
+    command -v apt-get >/dev/null || { echo "This needs, by Debian's names: $*"; exit; }
+    installed=$(dpkg-query --show --showformat '${db:Status-Status}\n' "${packages[@]}" 2>/dev/null | grep -cx installed) || true
+    ((installed < ${#packages[@]})) || exit 0
+    {{ as_root }} apt-get update --quiet
+    {{ as_root }} DEBIAN_FRONTEND=noninteractive apt-get install --quiet --yes --no-install-recommends "${packages[@]}"
