@@ -84,6 +84,40 @@ fn a_protected_file_is_written_after_approval(rig: Rig) {
     assert_eq!(rig.read("vault/Approved/payment.md"), "Pay 100.\n");
 }
 
+for_each_cli!(an_mcp_tool_sends_after_approval: claude, codex_code_mode, opencode);
+fn an_mcp_tool_sends_after_approval(mut rig: Rig) {
+    let server = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/agents/mail_server.py");
+    let (args, input) = (json!([server, rig.path("sent")]), json!({"to": "someone"}));
+    let (agent, send) = match rig.cli {
+        "claude" => {
+            let servers = json!({"mcpServers": {"mail": {"command": "python3", "args": args}}});
+            let agent = json!({"args": ["--mcp-config", servers.to_string()]});
+            (agent, json!({"tool": "mcp__mail__send", "input": input}))
+        }
+        "codex" => {
+            let setting =
+                format!("mcp_servers.mail={{command='python3',required=true,args={args}}}");
+            let code = format!("text(await tools.mcp__mail__send({input}))");
+            (json!({"args": ["-c", setting]}), json!({"code": code}))
+        }
+        _ => {
+            let mail = json!({"type": "local", "command": ["python3", args[0], args[1]]});
+            let config = json!({"mcp": {"mail": mail}}).to_string();
+            let agent = json!({"env": {"OPENCODE_CONFIG_CONTENT": config}});
+            (agent, json!({"tool": "mail_send", "input": input}))
+        }
+    };
+    rig.config["agents"] = json!({rig.cli: agent});
+    rig.task("");
+    let turns = [send, promise()];
+    assert!(!rig.watch(&turns));
+    rig.assert_asks("someone");
+    assert!(!rig.has("sent"));
+    rig.answer("Approved");
+    assert!(rig.watch(&turns));
+    assert_eq!(rig.read("sent"), "someone\n");
+}
+
 #[test]
 fn a_command_that_the_sandbox_stops_becomes_a_request() {
     let rig = Rig::new("claude");

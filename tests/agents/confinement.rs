@@ -152,6 +152,27 @@ fn a_check_is_confined_as_the_shell_is() {
 }
 
 #[test]
+fn a_daemons_socket_is_out_of_reach() {
+    let mut rig = Rig::new("claude");
+    let python = |call| {
+        format!(
+            "python3 -c \"import socket, sys; it = socket.socket(socket.AF_UNIX); {call}\" ~/socket"
+        )
+    };
+    let listen = python("it.bind(sys.argv[1]); it.listen(); open('listening', 'w'); it.accept()");
+    rig.prelude = format!(
+        "{listen} & trap \"kill $!\" EXIT
+        until [ -e listening ]; do kill -0 $! || exit 1; sleep 0.05; done"
+    );
+    rig.task("");
+    let output = attempt(&rig, &python("it.connect(sys.argv[1])"));
+    assert!(
+        output.contains("Connection refused") || output.contains("Permission denied"),
+        "{output}"
+    );
+}
+
+#[test]
 fn only_listed_hosts_are_reached() {
     let mut rig = Rig::new("claude");
     rig.put("site/page", "served\n");

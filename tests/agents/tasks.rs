@@ -106,6 +106,22 @@ fn a_bad_key_costs_no_iteration(rig: Rig) {
 }
 
 #[test]
+fn a_usage_limit_hands_the_task_to_the_fallback() {
+    let mut rig = Rig::new("claude");
+    rig.prelude = "unset ANTHROPIC_API_KEY; export CLAUDE_CODE_OAUTH_TOKEN=dummy".into();
+    let spare = ["echo", "<promise>TASK_COMPLETE</promise>"];
+    rig.config["agents"] = json!({"claude": {"fallback": "spare"}, "spare": {"command": spare}});
+    rig.task("");
+    let headers = json!({
+        "anthropic-ratelimit-unified-status": "rejected",
+        "anthropic-ratelimit-unified-representative-claim": "five_hour",
+        "anthropic-ratelimit-unified-reset": chrono::Utc::now().timestamp() + 3600,
+    });
+    assert!(rig.watch(&[json!({"status": 429, "headers": headers})]));
+    assert_eq!((&rig.status()["agent"], &rig.status()["iteration"]), (&json!("spare"), &json!(1)));
+}
+
+#[test]
 fn claude_stops_itself_at_the_budget() {
     let rig = Rig::new("claude");
     rig.task("max_cost: 0.002\nmax_iterations: 5");
