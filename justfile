@@ -19,8 +19,9 @@ test *args:
 # rustfmt, clippy, ruff, mypy and shellcheck
 lint: (apt "shellcheck" "python3-venv")
     cargo fmt --check
-    @# `--all-targets` would leave out those with `test = false`.
-    cargo clippy --locked --all-targets --test '*' -- -D warnings
+    cargo clippy --locked --all-targets -- -D warnings
+    @# That leaves out the targets with `test = false`.
+    cargo clippy --locked --test '*' -- -D warnings
     test -x "{{ cache }}/python/bin/pip" || python3 -m venv "{{ cache }}/python"
     "{{ cache }}/python/bin/pip" install --quiet --disable-pip-version-check ruff==0.17.8 mypy==2.5.0
     git ls-files -z '*.py' | xargs -0 "{{ cache }}/python/bin/ruff" check --no-cache

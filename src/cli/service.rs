@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use service_manager::{
     LaunchdServiceManager, RestartPolicy, ServiceInstallCtx, ServiceLabel, ServiceManager,
@@ -74,7 +74,7 @@ impl Entry {
     fn install(self, paths: &Paths) -> Result<()> {
         let scene = paths.scene(None, false)?;
         if let Some(owner) = watch::other_owner(&scene) {
-            anyhow::bail!(
+            bail!(
                 "this vault is run by {owner}; move the work here first, with `ralph watch --take-over`"
             );
         }

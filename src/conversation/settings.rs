@@ -59,8 +59,7 @@ fn read(path: &Path) -> Result<Value> {
 fn command() -> Result<String> {
     let own = platform::own_program()?;
     let is_on_path = which::which("ralph")
-        .and_then(|found| Ok(found.canonicalize().ok() == own.canonicalize().ok()))
-        .unwrap_or(false);
+        .is_ok_and(|found| found.canonicalize().ok() == own.canonicalize().ok());
     let program = if is_on_path { "ralph".into() } else { own.to_string_lossy() };
     Ok(format!("{} hook stop", shlex::try_quote(&program)?))
 }
