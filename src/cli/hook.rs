@@ -86,13 +86,16 @@ pub fn message(next: &Next) -> Option<String> {
                 format!(" Report: {}", report.display())
             }
             Status::Stopped => " Run `ralph resume`, then send any message.".into(),
+            Status::Waiting => " It looks again after your next message.".into(),
             state if state.asks() => {
                 format!(" Run `ralph approve {}`, then send any message.", status.id)
             }
             _ => String::new(),
         };
         let reason = status.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
-        format!("{} {}, iteration {}{reason}.{advice}", status.id, status.status, status.progress())
+        let stop = if reason.ends_with(['.', '?', '!', '…']) { "" } else { "." };
+        let (id, progress) = (&status.id, status.progress());
+        format!("{id} {}, iteration {progress}{reason}{stop}{advice}", status.status)
     });
     let parts: Vec<String> = status.into_iter().chain(next.remarks.clone()).collect();
     (!parts.is_empty()).then(|| text::one_line(&format!("Ralph: {}", parts.join(" ")), 1000))

@@ -67,6 +67,10 @@ impl Crew for Participant {
             return self.pool.start(job);
         };
         round.answered = Some((Time::from(std::time::SystemTime::now()), String::new()));
+        // The supervisor refuses a round whose check cannot run. Better before the work than after.
+        if round.check.as_ref().is_some_and(|check| job.call.check(check).is_err()) {
+            return self.conclude(job, String::new());
+        }
         let prompt = std::mem::take(&mut round.prompt);
         self.prompt = Some(fs_err::write(parked(&job.id), json_line(&job)).map(|()| prompt));
         self.open = Some(job);

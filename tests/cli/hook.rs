@@ -127,6 +127,16 @@ fn a_claim_stands_only_if_the_check_passes() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn no_round_begins_whose_check_could_not_run() {
+    let t = hooked().config("{agents: {}, retry_delay: 1h}");
+    let said = start(&t, "task", &["--verify", "true"]).succeeds().stdout;
+
+    assert_has(said, "there is no sandbox");
+    t.assert_status("task", "waiting", 0);
+}
+
+#[test]
 fn the_cap_ends_the_rounds_until_a_review_grants_more() {
     let t = hooked();
     start(&t, "task", &["--max-iterations", "2"]).succeeds();
@@ -143,7 +153,7 @@ fn the_cap_ends_the_rounds_until_a_review_grants_more() {
 fn a_question_waits_for_its_answer() {
     let t = hooked();
     start(&t, "task", &[]).succeeds();
-    assert_has(ends(&t, "<ask>Which database?</ask>"), "Which database?");
+    assert_has(ends(&t, "<ask>Which database?</ask>"), "Which database? Run `ralph approve");
 
     t.ralph(&["approve", "--answer", "Use SQLite"]).succeeds();
     assert_has(goes_on(&t, "Hello again"), "Use SQLite");
