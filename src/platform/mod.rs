@@ -16,6 +16,10 @@ pub struct Process {
 }
 
 impl Process {
+    pub fn has_parent_among(&self, others: &[Self]) -> bool {
+        others.iter().any(|other| other.pid.as_raw_nonzero().get() == self.parent)
+    }
+
     /// From its state, parent and group, in that order.
     fn parse<'a>(pid: &str, mut fields: impl Iterator<Item = &'a str>) -> Option<Self> {
         let pid = Pid::from_raw(pid.parse().ok()?)?;

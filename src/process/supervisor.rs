@@ -110,9 +110,14 @@ fn recover(id: &JobId, ticket: &str, end_it: bool, signals: &Signals) -> Result<
 /// Waits for the job's supervisor, ends what it may have left, and says what came of the job.
 pub fn settle(id: &JobId, ticket: &str, signals: &Signals) -> Result<Outcome> {
     let lock = Lock::take(&id.lock, signals, || hurry(id))?;
+    // An outcome is recorded only when no process is left, so the costly search can be skipped.
+    if let Some(outcome) = recorded(id) {
+        return Ok(outcome);
+    }
     let never_started = lock.take_ticket(ticket)?;
     tree::end_marked(mark(id), &signals.bell);
     slurm::await_departure(id, signals)?;
+    // If the lock's file was wiped, the job's supervisor has been ended only just now.
     if let Some(outcome) = recorded(id) {
         return Ok(outcome);
     }
@@ -124,9 +129,7 @@ pub fn settle(id: &JobId, ticket: &str, signals: &Signals) -> Result<Outcome> {
 /// Tells the job's supervisor to end it. That is the marked process whose parent bears no mark.
 fn hurry(id: &JobId) {
     let marked = tree::marked(mark(id));
-    let is_marked =
-        |pid: i32| marked.iter().any(|process| process.pid.as_raw_nonzero().get() == pid);
-    for top in marked.iter().filter(|process| !is_marked(process.parent)) {
+    for top in marked.iter().filter(|process| !process.has_parent_among(&marked)) {
         _ = kill_process(top.pid, Signal::TERM);
     }
     slurm::cancel(id);

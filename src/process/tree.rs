@@ -31,10 +31,13 @@ impl Ending {
 
     pub fn press(&mut self, processes: &[Process]) {
         let group = self.group.take().map(|group| group.as_raw_nonzero().get());
+        // What a process starts after it has been asked is its clean-up, and is left to it.
+        let has_asked = !self.asked.is_empty();
+        let is_clean_up = |process: &Process| has_asked && process.has_parent_among(processes);
         for process in processes {
             if Instant::now() >= self.deadline {
                 _ = kill_process(process.pid, Signal::KILL);
-            } else if !self.asked.contains(&process.pid) {
+            } else if !self.asked.contains(&process.pid) && !is_clean_up(process) {
                 // Many programs take a second SIGTERM as an order to skip their clean-up.
                 self.asked.push(process.pid);
                 if Some(process.group) != group {

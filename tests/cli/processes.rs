@@ -93,7 +93,7 @@ fn no_child_outlives_a_time_limit() {
 #[test]
 fn an_abort_gives_the_agent_time_to_tidy_up_and_leaves_nothing() {
     let t = with_strays(
-        "trap 'sleep 0.1; touch tidied; exit' TERM; echo $$ >\"$T/ready\"; sleep 600 & wait",
+        "trap 'sleep 0.3 && touch tidied; exit' TERM; echo $$ >\"$T/ready\"; sleep 600 & wait",
     );
     let watcher = t.note("task", "").spawn(&["watch", "--until-idle"]);
     t.pid("ready");
