@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
-use crate::rig::{SLURM, shell, within};
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::rig::{SLURM, processes, shell, within};
 use crate::support::{Running, Test, assert_has, wait_for, wait_until};
 
 /// No node sees another's processes, so a lock that all of an agent's hold is the sign of life.
@@ -51,6 +53,14 @@ fn occupy(t: &Test) -> Running {
 fn assert_nothing_is_left(t: &Test) {
     shell(t, "flock -n task.lock true; [ ! -e twins ]");
     wait_until("the queue to be empty", || jobs(t, "pending,running") == 0);
+}
+
+#[track_caller]
+fn assert_no_twin_once_srun_is_gone(t: &Test) {
+    wait_until("srun to give up", || processes("--ntasks=1").is_empty());
+    // Another task gets through in the time that a twin would have needed.
+    t.note("other", "").wait_status("other", "succeeded");
+    assert_eq!(t.runs(), ["task 1", "other 1"]);
 }
 
 #[test]
@@ -155,6 +165,49 @@ fn the_next_watcher_takes_up_a_running_job() {
 }
 
 #[test]
+fn a_job_goes_on_when_its_local_supervisor_is_killed() {
+    within(&[SLURM], || {
+        let t = on_cluster("gate go; promise");
+        let _watcher = t.note("task", "").watch();
+        t.wait_run("task 1");
+        let is_local = |pid: &Pid| !processes("--ntasks=1").contains(pid);
+        for supervisor in processes("supervise").into_iter().filter(is_local) {
+            kill_process(supervisor, Signal::KILL).unwrap();
+        }
+
+        t.open("go").wait_status("task", "succeeded");
+        assert_eq!(t.runs(), ["task 1"]);
+    });
+}
+
+#[test]
+fn an_agent_whose_supervisor_dies_on_the_node_gets_no_twin() {
+    within(&[SLURM], || {
+        let t =
+            on_cluster("[ $NAME$N = task1 ] && kill -9 $PPID && exec >&- 2>&- && gate go; promise");
+        let _watcher = t.note("task", "").watch();
+        assert_no_twin_once_srun_is_gone(t.wait_run("task 1"));
+        assert_eq!(t.open("go").wait_status("task", "succeeded")["iteration"], 2);
+        assert_nothing_is_left(&t);
+    });
+}
+
+#[test]
+fn a_worktree_is_set_up_and_worked_in_on_the_nodes() {
+    within(&[SLURM], || {
+        let t = on_cluster("cp node copy; promise");
+        let code = t.repository("code");
+        let t = t
+            .config(&format!("workdirs: [{}]", code.display()))
+            .config("checks: {install: 'echo $SLURMD_NODENAME >node'}");
+        t.note("task", "workdir: ../code\nsetup: install").until_idle().succeeds();
+
+        let copy = t.git(&code, &format!("show ralph/{}:copy", t.id("task")));
+        assert!(["n1", "n2", "n3"].contains(&&*copy), "{copy}");
+    });
+}
+
+#[test]
 fn a_node_that_loses_power_costs_an_iteration_and_gives_no_success() {
     within(&[SLURM], || {
         let t = on_cluster("promise; [ $N = 1 ] && exec sleep 600; true");
@@ -174,19 +227,14 @@ fn a_node_that_loses_power_costs_an_iteration_and_gives_no_success() {
 #[test]
 fn an_agent_on_a_node_that_slurm_has_given_up_gets_no_twin() {
     within(&[SLURM], || {
-        let t = on_cluster("if [ $N = 1 ]; then gate go; echo late words; else promise; fi");
+        let t =
+            on_cluster("if [ $NAME$N = task1 ]; then gate go; echo late words; else promise; fi");
         let _watcher = t.note("task", "").watch();
         switch(&t, "kill-daemon");
-        wait_until("srun to give up", || {
-            shell(&t, "! grep -qsx srun /proc/*/comm || echo runs").is_empty()
-        });
-        // Another task gets through in the time that a twin would have needed.
-        t.note("other", "").wait_run("other 1");
-        t.assert_status("task", "running", 1);
+        assert_no_twin_once_srun_is_gone(&t);
 
         assert_eq!(t.open("go").wait_status("task", "succeeded")["iteration"], 2);
         assert_has(t.prompt("task", 2), "late words");
-        t.wait_status("other", "succeeded");
         assert_nothing_is_left(&t);
     });
 }
