@@ -117,7 +117,7 @@ agent-clis:
 peers:
     cargo install --locked --root "{{ cache }}/peers/orchestrator" ralph-cli@2.10.1
     cargo install --locked --root "{{ cache }}/peers/watchexec" watchexec-cli@2.5.1
-    npm install --no-audit --no-fund --prefix "{{ cache }}/peers/npm" ralphy-cli@4.7.2 ralph-tui@0.11.0
+    npm install --no-audit --no-fund --prefix "{{ cache }}/peers/npm" ralphy-cli@4.7.2
 
 # Debian's packages, unless they are all there. Other systems are left to their owner.
 [private]

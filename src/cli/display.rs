@@ -46,8 +46,9 @@ impl Display {
                 )
             }
             (state, Some(reason)) if state.asks() => format!(
-                "{reason}. Answer with `ralph approve {0}` or `ralph reject {0}`",
-                status.id
+                "{1} Answer with `ralph approve {0}` or `ralph reject {0}`",
+                status.id,
+                text::sentence(reason)
             ),
             (_, reason) => reason.clone().unwrap_or_default(),
         };

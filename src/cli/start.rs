@@ -32,7 +32,7 @@ pub struct Start {
     /// The same, as an option
     #[arg(long, value_name = "TASK", conflicts_with = "task", allow_hyphen_values = true)]
     prompt: Option<String>,
-    /// Follow the loop; exit 0 if it succeeds, and 3 if it ends badly, stops or needs a review
+    /// Follow the loop; exit 0 if it succeeds, and 3 if it ends badly or needs a review
     #[arg(long)]
     wait: bool,
     /// Run the loop in the Claude Code conversation that this is typed in (see `ralph hook`)

@@ -14,7 +14,7 @@ use crate::machine::{Decision, Host, Loop, RECHECK, Time};
 use crate::note::{Note, Settings, name};
 use crate::process::Crew;
 use crate::vault::Flag;
-use crate::vault::layout::{INBOX, done_path, ended_folder, live_folder};
+use crate::vault::layout::{INBOX, ended_folder, live_folder};
 
 /// So many loops are begun before gestures get their turn again.
 const PER_TURN: usize = 4;
@@ -179,8 +179,7 @@ impl Scene {
         now: Time,
     ) -> io::Result<Loop> {
         let site = self.site(path, note.outside);
-        let namesakes =
-            self.vault.marks_at(&done_path(path))?.into_iter().map(|(_, mark)| mark).collect();
+        let namesakes = self.vault.namesakes(path)?;
         Ok(Loop {
             id,
             title: note.title.clone().unwrap_or_else(|| name::stem(path).into()),

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use chrono::TimeDelta;
 
+use super::custody::STAND_DOWN;
 use super::{Engine, Live, Notice};
 use crate::format::to_json;
 use crate::machine::facts::Whereabouts;
@@ -45,15 +46,22 @@ impl<C: Crew> Engine<C> {
 
     fn step(&mut self, id: &str, live: &mut Live) -> Result<()> {
         let old = &self.scene.books.loops[id];
+        if live.recover_at.is_some_and(|at| at <= self.now || at > self.now + STAND_DOWN) {
+            self.crew.recover(self.scene.host.job_id(old)?);
+            live.recover_at = None;
+        }
         let (mut facts, folder) = self.observe(old, live)?;
         let (mut state, mut ledger) = (old.clone(), self.scene.books.ledger.clone());
         let mut plan = state.step(&mut ledger, &mut facts, &self.scene.site_of(old));
         let effects = std::mem::take(&mut plan.effects);
+        live.recover_at.into_iter().for_each(|at| earliest(&mut plan.due, at));
 
         let job = self.prepare(&state, &effects)?;
         let old = self.record(&mut state, ledger)?;
         (live.plan, live.outcome, live.queued) = (plan, facts.outcome.take(), facts.queued);
 
+        // What is said is about the past, so it goes into the log before the next job's lines.
+        effects.iter().for_each(|effect| self.say(effect, id));
         if let Some(job) = job {
             self.start(&state, job, &facts, live);
         }
@@ -80,7 +88,7 @@ impl<C: Crew> Engine<C> {
                 Effect::EndJob => self.crew.end(&state.id),
                 Effect::SpendFlag(path) => self.scene.vault.remove(path)?,
                 Effect::StartJob => {
-                    let id = self.scene.host.job_id(&state.id, state.serial)?;
+                    let id = self.scene.host.job_id(state)?;
                     self.crew.offer(&id)?;
                     job = Some(id);
                     let folder = self.scene.vault.loop_folder(&state.id)?;
@@ -139,13 +147,16 @@ impl<C: Crew> Engine<C> {
                 self.notice(&returned);
             }
             Effect::File => self.file(state, facts, live)?,
-            Effect::Say(line) => {
-                self.scene.vault.log(&state.id, &line);
-                self.notices.push(Notice::Said(format!("{}: {line}", state.id)));
-            }
-            Effect::StartJob | Effect::EndJob | Effect::SpendFlag(_) => {}
+            Effect::StartJob | Effect::EndJob | Effect::SpendFlag(_) | Effect::Say(_) => {}
         }
         Ok(())
+    }
+
+    fn say(&mut self, effect: &Effect, id: &str) {
+        if let Effect::Say(line) = effect {
+            self.scene.vault.log(id, line);
+            self.notices.push(Notice::Said(format!("{id}: {line}")));
+        }
     }
 
     fn post(&self, state: &Loop, facts: &Facts) -> Result<()> {

@@ -11,7 +11,7 @@ use crate::machine::{GRACE, RECHECK, Time};
 use crate::process::Crew;
 use crate::text;
 use crate::vault::dashboard;
-use crate::vault::layout::{DASHBOARD, FOLDERS, HISTORY, INBOX, RECORD, STATE, ended_folder};
+use crate::vault::layout::{DASHBOARD, FOLDERS, HISTORY, INBOX, OWNER, STATE, ended_folder};
 use crate::vault::record::{Owner, Record, backlog_key};
 use crate::vault::request::{self, BACKLOG, Letter};
 
@@ -19,14 +19,17 @@ use crate::vault::request::{self, BACKLOG, Letter};
 const BACKLOG_FROM: usize = 10;
 /// A sync tool cannot keep up with a file that changes more often.
 const DASHBOARD_PACE: TimeDelta = TimeDelta::seconds(5);
+/// How long the old owner may take to hear, through a sync tool, that it has been replaced.
+pub const STAND_DOWN: TimeDelta = TimeDelta::seconds(20);
 const FINISHED_SHOWN: usize = 10;
 
 #[derive(Default)]
 pub struct Custody {
     /// `None` for a conversation, which leaves the vault as a whole to the watcher.
     owner: Option<Owner>,
+    owned_since: Time,
     device: u64,
-    record_seen: Option<Meta>,
+    owner_seen: Option<Meta>,
     unavailable_until: Option<Time>,
     is_stirred: bool,
     has_requests_stirred: bool,
@@ -40,7 +43,8 @@ impl Custody {
         let owner = scene.conversation.is_none().then(|| Owner::here(scene.vault.root()));
         scene.host.make_folder("")?;
         if let Some(owner) = &owner {
-            let named = scene.record.as_ref().and_then(|record| record.owner.as_ref());
+            let remembered = scene.record.as_ref().and_then(|record| record.owner.clone());
+            let named = scene.vault.read_owner()?.or(remembered);
             if let Some(other) =
                 named.filter(|other| !take_over && !owner.succeeds(other, &scene.vault))
             {
@@ -50,13 +54,25 @@ impl Custody {
             }
             scene.vault.make_folders()?;
             let record = Record { owner: Some(owner.clone()), ..scene.meet(now)? };
-            if scene.vault.read_record()?.as_ref() != Some(&record) {
-                scene.vault.write_record(&record)?;
-            }
+            scene.vault.write_record(&record)?;
             scene.record = Some(record);
         }
         let device = scene.vault.stat("")?.map_or(0, |meta| meta.device);
-        Ok(Self { owner, device, mend_at: Some(now), dashboard_at: Some(now), ..Self::default() })
+        let owned_since =
+            scene.vault.stat(OWNER)?.map_or(Time::MIN_UTC, |meta| meta.modified.min(now));
+        Ok(Self {
+            owner,
+            owned_since,
+            device,
+            mend_at: Some(now),
+            dashboard_at: Some(now),
+            ..Self::default()
+        })
+    }
+
+    /// From when on no earlier owner can still have an agent at work.
+    pub fn sole_from(&self) -> Time {
+        self.owned_since + STAND_DOWN
     }
 
     pub fn stir(&mut self) {
@@ -126,7 +142,7 @@ impl<C: Crew> Engine<C> {
     /// False while the vault is not there. Fails if another copy has taken it over.
     pub(super) fn keep_custody(&mut self) -> Result<bool> {
         let found = self.look_at_vault();
-        let Some(record) = self.report("the vault", found) else {
+        let Some(named) = self.report("the vault", found) else {
             self.custody.unavailable_until = Some(self.now + GRACE);
             return Ok(false);
         };
@@ -134,7 +150,7 @@ impl<C: Crew> Engine<C> {
             self.notices.push(Notice::Said("the vault is back".into()));
             self.notice("");
         }
-        match (record.and_then(|record| record.owner), &self.custody.owner) {
+        match (named, &self.custody.owner) {
             (Some(other), Some(owner)) if other != *owner => {
                 self.end_jobs();
                 bail!("{other} has taken this vault over, so this watcher stands down")
@@ -143,8 +159,8 @@ impl<C: Crew> Engine<C> {
         }
     }
 
-    /// Returns the record if it has changed.
-    fn look_at_vault(&mut self) -> Result<Option<Record>> {
+    /// Returns the owner, if that file has changed.
+    fn look_at_vault(&mut self) -> Result<Option<Owner>> {
         let vault = &self.scene.vault;
         match vault.stat("")? {
             Some(root) if root.device == self.custody.device || vault.exists(INBOX)? => {
@@ -156,10 +172,10 @@ impl<C: Crew> Engine<C> {
                 vault.root().display()
             ),
         }
-        let seen = vault.stat(RECORD)?;
-        let record = if seen == self.custody.record_seen { None } else { vault.read_record()? };
-        self.custody.record_seen = seen;
-        Ok(record)
+        let seen = vault.stat(OWNER)?;
+        let owner = if seen == self.custody.owner_seen { None } else { vault.read_owner()? };
+        self.custody.owner_seen = seen;
+        Ok(owner)
     }
 
     /// The chores that can wait until the loops have had their turn.
@@ -211,9 +227,7 @@ impl<C: Crew> Engine<C> {
             self.journal.keep_record(&self.scene.books, &record)?;
             self.scene.books.record = Some(record.clone());
         }
-        if self.scene.vault.read_record()?.as_ref() != Some(&record) {
-            self.scene.vault.write_record(&record)?;
-        }
+        self.scene.vault.write_record(&record)?;
         self.scene.record = Some(record);
         Ok(())
     }

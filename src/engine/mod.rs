@@ -24,7 +24,9 @@ use crate::config::Config;
 use crate::host::Journal;
 use crate::machine::facts::Shutdown;
 use crate::machine::outcome::Outcome;
-use crate::machine::{Decision, GRACE, Status, Time};
+use crate::machine::state::Stage;
+use crate::machine::{Decision, GRACE, Loop, Status, Time};
+use crate::note::name;
 use crate::process::{Crew, News};
 use crate::vault::layout::{self, Concern};
 use crate::vault::request;
@@ -62,6 +64,8 @@ pub struct Engine<C> {
 struct Live {
     outcome: Option<Outcome>,
     queued: bool,
+    /// When to take up the job that an earlier engine left out.
+    recover_at: Option<Time>,
     plan: Decision,
     /// The revision that the loop's folder shows.
     published: Option<u64>,
@@ -86,25 +90,35 @@ pub enum Notice {
 
 impl<C: Crew> Engine<C> {
     /// Takes the vault in hand, and takes up the jobs that an earlier engine left out.
-    pub fn open(
-        mut scene: Scene,
-        mut crew: C,
-        take_over: bool,
-        seed: u64,
-        now: Time,
-    ) -> Result<Self> {
+    pub fn open(mut scene: Scene, crew: C, take_over: bool, seed: u64, now: Time) -> Result<Self> {
         scene.books.loops.retain(|_, state| state.conversation == scene.conversation);
         // A restart is how people say that they have logged in.
         scene.books.ledger.retry_logins();
         let custody = Custody::take(&mut scene, take_over, now)?;
-        for state in scene.books.loops.values().filter(|state| state.stage().is_some()) {
-            crew.recover(scene.host.job_id(&state.id, state.serial)?);
+        let (mut live, mut notices) = (BTreeMap::new(), Vec::new());
+        for (id, state) in &scene.books.loops {
+            let is_foreign = scene.imported.contains(id);
+            let recover_at =
+                state.stage().map(|_| if is_foreign { custody.sole_from().max(now) } else { now });
+            if recover_at > Some(now) {
+                notices.push(Notice::Said(format!(
+                    "{id}: giving the machine that ran it time to stand down"
+                )));
+            }
+            live.insert(
+                id.clone(),
+                Live {
+                    recover_at,
+                    queued: state.shown.status == Status::Waiting,
+                    ..Live::default()
+                },
+            );
         }
         let mut engine = Self {
             crew,
             journal: Journal::of(&scene.host, scene.conversation.as_deref()),
             prompts: Prompts::new(scene.config.prompt.as_deref())?,
-            live: scene.books.loops.keys().map(|id| (id.clone(), Live::default())).collect(),
+            live,
             scene,
             stirred: BTreeSet::new(),
             leads: Vec::new(),
@@ -112,7 +126,7 @@ impl<C: Crew> Engine<C> {
             custody,
             shutdown: None,
             problems: BTreeMap::new(),
-            notices: Vec::new(),
+            notices,
             ended_badly: false,
             ids: fastrand::Rng::with_seed(seed),
             now,
@@ -150,15 +164,16 @@ impl<C: Crew> Engine<C> {
             Concern::Filed => {
                 self.scene.inbox.stir_dependents(path);
                 self.leads.extend((self.leads.len() < LEADS_KEPT).then(|| path.into()));
-                let folder = crate::note::name::file_name(path);
+                let file = name::file_name(path);
+                let bears_name =
+                    |state: &Loop| state.id == file || name::file_name(&state.note.path) == file;
                 self.stir_where(|state| {
-                    state.away.is_some() || state.watched.is_some() || state.id == folder
+                    state.away.is_some() || state.watched.is_some() || bears_name(state)
                 });
             }
             Concern::Request => {
                 self.custody.stir_requests();
-                self.stirred
-                    .extend(request::loop_id(crate::note::name::file_name(path)).map(Into::into));
+                self.stirred.extend(request::loop_id(name::file_name(path)).map(Into::into));
             }
             Concern::Loop(id) => self.stirred.extend([id.into()]),
             Concern::Nothing => {}
@@ -281,7 +296,7 @@ impl<C: Crew> Engine<C> {
         self.stir_queue();
     }
 
-    fn stir_where(&mut self, concerned: impl Fn(&crate::machine::Loop) -> bool) {
+    fn stir_where(&mut self, concerned: impl Fn(&Loop) -> bool) {
         self.stirred.extend(
             self.scene
                 .books
@@ -298,9 +313,12 @@ impl<C: Crew> Engine<C> {
     }
 
     fn end_jobs(&mut self) {
-        let working = self.scene.books.loops.values().filter(|state| {
-            state.stage().is_some_and(|stage| *stage != crate::machine::state::Stage::Wrap)
-        });
+        let working = self
+            .scene
+            .books
+            .loops
+            .values()
+            .filter(|state| state.stage().is_some_and(|stage| *stage != Stage::Wrap));
         working.for_each(|state| self.crew.end(&state.id));
     }
 

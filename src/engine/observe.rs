@@ -11,7 +11,7 @@ use crate::machine::facts::Whereabouts;
 use crate::machine::trail::Mark;
 use crate::machine::{Facts, GRACE, Loop, Time};
 use crate::note::Note;
-use crate::vault::layout::{done_path, ended_folder};
+use crate::vault::layout::ended_folder;
 use crate::vault::request::{self, Letter};
 use crate::vault::{Flag, LoopFolder, Search};
 
@@ -62,6 +62,7 @@ impl Scene {
         let home = match self.vault.read(path) {
             Err(error)
                 if error.kind() == ErrorKind::PermissionDenied
+                    && self.vault.exists(path)?
                     && let Some(mark) = own =>
             {
                 let (note, namesakes) =
@@ -110,8 +111,7 @@ impl Scene {
         if content.is_being_written {
             return Ok(Whereabouts::BeingWritten);
         }
-        let namesakes =
-            self.vault.marks_at(&done_path(path))?.into_iter().map(|(_, mark)| mark).collect();
+        let namesakes = self.vault.namesakes(path)?;
         Ok(Whereabouts::Here {
             path: path.into(),
             mark: content.mark(),
@@ -153,7 +153,9 @@ impl Scene {
             other.id != state.id && other.note.mark.is_some_and(|own| own.is_same_file(mark))
         });
         let was_filed = |one: &crate::host::Finished| {
-            one.id != state.id && one.at > state.started_at && one.filed_at.as_deref() == Some(path)
+            one.id != state.id
+                && one.digests.contains(&mark.digest)
+                && one.filed_at.as_deref() == Some(path)
         };
         Ok(is_live || self.host.finished(&state.note.path)?.iter().any(was_filed))
     }

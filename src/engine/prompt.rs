@@ -10,7 +10,7 @@ use crate::machine::Loop;
 use crate::machine::state::Place;
 use crate::note::{Note, Settings};
 use crate::text::{self, markdown};
-use crate::vault::layout::in_inbox;
+use crate::vault::layout::{DONE, in_inbox};
 
 const NAME: &str = "prompt_template";
 
@@ -59,6 +59,7 @@ impl Prompts {
             promise => settings.completion_promise.as_str(),
             done_when => settings.done_when.as_deref(),
             watch_file => settings.watch_file.as_deref().map(path),
+            done => path(DONE),
             done_folder => path(&settings.done_folder),
             branch => matches!(state.place, Some(Place::Worktree { .. })).then(|| format!("ralph/{}", state.id)),
             check => settings.verify.as_deref().map(|check| scene.config.command(check)),

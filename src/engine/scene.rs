@@ -1,5 +1,6 @@
 //! All that is known of a vault, read without changing anything. Commands need no more than this.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -27,6 +28,8 @@ pub struct Scene {
     pub books: Books,
     /// `None` until Ralph has met the vault.
     pub record: Option<Record>,
+    /// The loops that the vault knew better than the journal.
+    pub(super) imported: BTreeSet<String>,
     pub(super) inbox: Inbox,
 }
 
@@ -52,9 +55,11 @@ impl Scene {
         let mut books = Journal::of(&host, conversation.as_deref()).read()?;
         let record = vault.read_record()?.or(books.record.clone());
         // The vault is ahead of the journal if another machine has run it, or this one lost its state.
+        let mut imported = BTreeSet::new();
         for mut state in vault.read_loop_states()? {
             if books.loops.get(&state.id).is_none_or(|known| known.revision < state.revision) {
                 state.prepared &= !matches!(state.place, Some(Place::Worktree { .. }));
+                imported.insert(state.id.clone());
                 books.loops.insert(state.id.clone(), state);
             }
         }
@@ -73,6 +78,7 @@ impl Scene {
             has_program,
             books,
             record,
+            imported,
             inbox: Inbox::default(),
         })
     }

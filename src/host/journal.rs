@@ -25,7 +25,7 @@ const LEAST_ROOM: usize = 256 * 1024;
 pub struct Books {
     pub loops: BTreeMap<String, Loop>,
     pub ledger: Ledger,
-    /// The last `vault.json`, in case it is wiped.
+    /// The vault's record, in case it is wiped.
     pub record: Option<Record>,
 }
 

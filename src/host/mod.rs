@@ -20,6 +20,7 @@ use std::rc::Rc;
 
 use crate::disk::{Disk, Folder};
 use crate::format::to_json;
+use crate::machine::Loop;
 use crate::machine::outcome::Outcome;
 use crate::note::{Keys, name};
 use crate::process::JobId;
@@ -70,17 +71,18 @@ impl HostState {
         self.path(&format!("raw/{id}.{serial}.jsonl"))
     }
 
-    /// Names a job, and makes sure of the folders that it needs.
-    pub fn job_id(&self, id: &str, serial: u32) -> io::Result<JobId> {
-        let folder = format!("loops/{id}");
+    /// Names the loop's latest job, and makes sure of the folders that it needs.
+    pub fn job_id(&self, state: &Loop) -> io::Result<JobId> {
+        let folder = format!("loops/{}", state.id);
         if !self.exists(&folder)? {
             self.make_folder(&folder)?;
             self.make_folder("raw")?;
         }
         let folder = self.path(&folder);
         Ok(JobId {
-            loop_id: id.into(),
-            serial,
+            loop_id: state.id.clone(),
+            serial: state.serial,
+            mark: text::digest(format!("{} {}", state.id, state.started_at)),
             lock: folder.join("lock"),
             records: folder.join("outcomes.jsonl"),
         })

@@ -1,5 +1,7 @@
 //! Takes in what came of a job, and applies the completion rule.
 
+use chrono::TimeDelta;
+
 use super::Time;
 use super::ask::Ask;
 use super::claim::Promise;
@@ -10,6 +12,8 @@ use super::outcome::{Changes, Check, Exit, Iteration, Outcome, Ran, Trouble};
 use super::state::{Claimant, Phase, Stage, Status, Verdict};
 use super::step::{Effect, Flow, Step};
 use crate::note::Key;
+
+const CHECK_RETRY: TimeDelta = TimeDelta::seconds(30);
 
 impl Step<'_> {
     pub(super) fn judge(&mut self, stage: Stage) -> Flow {
@@ -33,7 +37,8 @@ impl Step<'_> {
             }
             (Stage::Check(by), Ran::Checked(check)) => self.weigh(by, Some(check)),
             (Stage::Check(by), Ran::Refused(cause)) => {
-                self.weigh(by, Some(Check { exit: Exit::Code(127), output: cause }))
+                self.state.phase = Phase::Claimed(by, Some(cause));
+                Flow::Again
             }
             (Stage::Check(by), _) => self.weigh(by, None),
             (_, Ran::Prepared { setup: Some(setup) }) if !setup.passed() => match setup.exit {
@@ -153,7 +158,7 @@ impl Step<'_> {
             _ if !has_check => None,
             Some(check) => (!check.passed()).then_some("its check failed"),
             None => {
-                self.state.phase = Phase::Claimed(by);
+                self.state.phase = Phase::Claimed(by, None);
                 return Flow::Again;
             }
         };
@@ -182,7 +187,7 @@ impl Step<'_> {
     fn overturn(&mut self) -> Flow {
         if self.strays().next().is_some() {
             self.state.phase = Phase::Returning;
-        } else if matches!(self.state.phase, Phase::Claimed(_)) {
+        } else if matches!(self.state.phase, Phase::Claimed(..)) {
             self.state.phase = Phase::Ready;
         }
         Flow::Again
@@ -211,10 +216,17 @@ impl Step<'_> {
         note.into_iter().chain(watched).map(|(from, to)| Effect::Return { from, to })
     }
 
-    pub(super) fn start_check(&mut self, by: Claimant) -> Flow {
+    pub(super) fn start_check(&mut self, by: Claimant, refusal: Option<String>) -> Flow {
         let settings = self.settings();
         if !self.claim(by == Claimant::Agent) || settings.verify.is_none() {
             return self.weigh(by, None);
+        }
+        let retry_at = self.state.job_since + CHECK_RETRY;
+        if let Some(cause) = refusal.filter(|_| self.facts.now < retry_at) {
+            return self.wait(Wait::new(
+                format!("its check could not start: {cause}"),
+                Until::Mended(retry_at),
+            ));
         }
         let unapproved = !self.state.has_begun() && !self.state.terms.pending.is_empty();
         let place = self.state.place.clone().map_or_else(|| self.host.place(&settings), Ok);

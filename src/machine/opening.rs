@@ -22,8 +22,8 @@ pub enum Until {
     Time(Time),
     /// Another loop makes room.
     Room,
-    /// Someone logs in; the next try is at this time.
-    Login(Time),
+    /// Someone mends what only a try can show to be mended, such as a login. The next is at this time.
+    Mended(Time),
     /// Someone installs the agent.
     Agent,
     /// Someone makes the workdir, or names another.
@@ -64,7 +64,7 @@ fn first_awake(agents: Vec<String>, ledger: &Ledger, now: Time) -> Result<String
         match ledger.pause(&agent, now) {
             None => return Ok(agent),
             Some(pause) if pause.is_login && pauses.is_empty() => {
-                return Err(Wait::new(&pause.reason, Until::Login(pause.until)));
+                return Err(Wait::new(&pause.reason, Until::Mended(pause.until)));
             }
             Some(pause) => pauses.push(pause),
         }

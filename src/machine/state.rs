@@ -70,8 +70,8 @@ pub enum Phase {
     Asking(Request),
     /// Job number `serial` is out.
     Working(Stage),
-    /// A claim waits for its check.
-    Claimed(Claimant),
+    /// A claim waits for its check, which may have been refused for this cause.
+    Claimed(Claimant, Option<String>),
     /// A claim fell, and what was moved has to go back.
     Returning,
     /// The outcome is settled; a job is being ended, or the last one is out.

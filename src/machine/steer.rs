@@ -105,7 +105,7 @@ impl Step<'_> {
                 self.obey(order);
             }
             for fault in edit.faults {
-                self.say(format!("an edit of status.json cannot be obeyed: {fault}"));
+                self.say(format!("status.json is written anew, because of this: {fault}"));
             }
         }
     }

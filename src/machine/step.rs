@@ -81,7 +81,7 @@ impl Until {
     pub fn plan(self, decision: &mut Decision, now: Time) {
         match self {
             Self::Time(time) => earliest(&mut decision.due, time),
-            Self::Login(time) => earliest(&mut decision.recheck, time),
+            Self::Mended(time) => earliest(&mut decision.recheck, time),
             Self::Agent | Self::Workdir => earliest(&mut decision.recheck, now + RECHECK),
             Self::Room => {}
         }
@@ -104,7 +104,7 @@ impl Step<'_> {
             _ if !self.follow_watched_file() => Flow::Rest,
             Phase::Working(stage) => self.judge(stage),
             _ if self.state.away.is_some_and(|away| !away.confirmed) => Flow::Rest,
-            Phase::Claimed(by) => self.start_check(by),
+            Phase::Claimed(by, refusal) => self.start_check(by, refusal),
             Phase::Returning => self.return_strays(),
             Phase::Ready | Phase::Resting { .. } | Phase::Asking(_) => self.go_on(),
         }

@@ -37,6 +37,8 @@ pub enum News {
 pub struct JobId {
     pub loop_id: String,
     pub serial: u32,
+    /// What all of the loop's processes are marked with, wherever its vault and state may be moved.
+    pub mark: u64,
     /// The loop's lock, in a folder that exists.
     pub lock: PathBuf,
     /// The loop's outcomes, as a line of JSON each, in a folder that exists.

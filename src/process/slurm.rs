@@ -42,7 +42,7 @@ pub fn relay(job: Box<Job>, ticket: &str, signals: &Signals) -> Result<Outcome> 
     let id = job.id.clone();
     let _relay = Lock::take(&relay_lock(&id), signals, || {})?;
     let in_queue = Lock::take(&queue_lock(&id), signals, || {})?;
-    platform::set_mark(Some(supervisor::mark(&id)));
+    platform::set_mark(Some(id.mark));
     let mut srun = Command::new("srun");
     srun.args(job.slurm.iter().flatten()).args(["--ntasks=1", "--job-name", &job_name(&id)]);
     srun.arg(platform::own_program()?).arg("supervise");

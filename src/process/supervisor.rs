@@ -12,7 +12,7 @@ use super::signals::Signals;
 use super::{slurm, tree, work};
 use crate::format::json_line;
 use crate::machine::outcome::{Outcome, Ran};
-use crate::{platform, text};
+use crate::platform;
 
 #[derive(Serialize, Deserialize)]
 pub enum Order {
@@ -75,11 +75,6 @@ pub fn report(report: &Report) -> io::Result<()> {
     io::stdout().write_all(json_line(report).as_bytes())
 }
 
-/// What all of a loop's processes are marked with.
-pub fn mark(id: &JobId) -> u64 {
-    text::digest(id.lock.as_os_str().as_encoded_bytes())
-}
-
 fn run(job: &Job, ticket: &str, on_node: bool, signals: &Signals) -> Result<Outcome> {
     let taken = Lock::take(&job.id.lock, signals, || {})
         .and_then(|lock| Ok((lock.take_ticket(ticket)?, lock)));
@@ -90,7 +85,7 @@ fn run(job: &Job, ticket: &str, on_node: bool, signals: &Signals) -> Result<Outc
         }
         Err(error) => return Ok(unrecorded(&job.id, Ran::Refused(error.to_string()))),
     };
-    platform::set_mark(Some(mark(&job.id)));
+    platform::set_mark(Some(job.id.mark));
     let outcome = work::perform(job, &lock, signals);
     record(&job.id, &outcome);
     platform::set_mark(None);
@@ -115,7 +110,7 @@ pub fn settle(id: &JobId, ticket: &str, signals: &Signals) -> Result<Outcome> {
         return Ok(outcome);
     }
     let never_started = lock.take_ticket(ticket)?;
-    tree::end_marked(mark(id), &signals.bell);
+    tree::end_marked(id.mark, &signals.bell);
     slurm::await_departure(id, signals)?;
     // If the lock's file was wiped, the job's supervisor has been ended only just now.
     if let Some(outcome) = recorded(id) {
@@ -128,7 +123,7 @@ pub fn settle(id: &JobId, ticket: &str, signals: &Signals) -> Result<Outcome> {
 
 /// Tells the job's supervisor to end it. That is the marked process whose parent bears no mark.
 fn hurry(id: &JobId) {
-    let marked = tree::marked(mark(id));
+    let marked = tree::marked(id.mark);
     for top in marked.iter().filter(|process| !process.has_parent_among(&marked)) {
         _ = kill_process(top.pid, Signal::TERM);
     }

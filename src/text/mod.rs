@@ -55,6 +55,11 @@ pub fn tail(text: &str, bytes: usize) -> String {
     }
 }
 
+/// The text with a full stop, unless it has an end of its own.
+pub fn sentence(text: &str) -> String {
+    format!("{text}{}", if text.ends_with(['.', '?', '!', '…']) { "" } else { "." })
+}
+
 /// `1 iteration`, `2 iterations`.
 pub fn count(number: impl Into<u64>, noun: &str) -> String {
     let number = number.into();

@@ -62,7 +62,7 @@ pub fn body(overview: &Overview, ended: &[StatusFile], is_watching: bool) -> Str
     };
     let stop = overview
         .stopped
-        .then(|| "\n**All loops are stopped** by a stop flag. Delete it to go on.\n");
+        .then_some("\n**All loops are stopped** by a stop flag. Delete it to go on.\n");
     let sections = [
         section("Needs you", &overview.requests, request),
         section("Loops", &overview.loops, live),

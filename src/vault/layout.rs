@@ -12,7 +12,8 @@ pub const REJECTED: &str = "Ralph_State/Rejected";
 pub const FOLDERS: [&str; 7] = [INBOX, DONE, STATE, HISTORY, PENDING, APPROVED, REJECTED];
 
 pub const DASHBOARD: &str = "Ralph_State/Dashboard.md";
-pub const RECORD: &str = "Ralph_State/vault.json";
+pub const MET: &str = "Ralph_State/vault.json";
+pub const OWNER: &str = "Ralph_State/owner.json";
 
 // The files in a loop's folder.
 pub const STATUS: &str = "status.json";
@@ -45,7 +46,7 @@ pub enum Concern<'a> {
     /// One of the fixed folders, or the vault itself.
     Folder,
     Flag,
-    /// `vault.json` or the dashboard.
+    /// The record or the dashboard.
     Own,
     Inbox,
     /// Something in `Done/`, or at the top of the history.
@@ -61,7 +62,7 @@ pub fn concern(path: &str) -> Concern<'_> {
     match folder {
         _ if path.is_empty() || FOLDERS.contains(&path) => Concern::Folder,
         "" | INBOX | STATE if super::Flag::named(file).is_some() => Concern::Flag,
-        _ if path == RECORD || path == DASHBOARD => Concern::Own,
+        _ if [MET, OWNER, DASHBOARD].contains(&path) => Concern::Own,
         _ if below(INBOX, path).is_some_and(|rest| !rest.split('/').any(name::is_hidden)) => {
             Concern::Inbox
         }

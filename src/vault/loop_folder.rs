@@ -6,13 +6,14 @@ use super::layout::{CONTROL, LOG, LOOP_STATE, STATE, STATUS, ended_folder, live_
 use super::status::{self, StatusFile};
 use super::{Flag, Vault, control};
 use crate::disk::{Kind, Place, Rename};
+use crate::format::Stored;
 use crate::format::to_json;
-use crate::format::{self, Stored};
 use crate::machine::Loop;
 use crate::machine::facts::{Control, Edit};
 use crate::machine::state::Order;
 use crate::note::name;
 use crate::text;
+use serde::de::IgnoredAny;
 
 /// A new `status.json` before its exchange with the old, and the old one after it.
 const SWAP: &str = ".status.swap";
@@ -110,7 +111,7 @@ impl Vault {
                 return Ok(());
             }
             Err(fault) => {
-                let faults = vec![format!("it is not valid JSON ({fault}), so it is written anew")];
+                let faults = vec![format!("it is not valid JSON ({fault})")];
                 found.edits.push(Edit {
                     digest: text::digest(&content.bytes),
                     faults,
@@ -156,15 +157,11 @@ impl Vault {
     pub fn read_loop_states(&self) -> anyhow::Result<Vec<Loop>> {
         let mut states = Vec::new();
         for entry in self.list(STATE)?.into_iter().filter(|entry| entry.kind == Kind::Folder) {
-            for file in [STATUS, LOOP_STATE] {
-                let path = format!("{STATE}/{}/{file}", entry.name);
-                let Some(bytes) = self.read_last(&path, u64::MAX)? else { continue };
-                format::check(&bytes, &self.path(&path))?;
-                let state = (file == LOOP_STATE)
-                    .then(|| serde_json::from_slice::<Loop>(&bytes).ok())
-                    .flatten();
-                states.extend(state.filter(|state| state.id == entry.name));
-            }
+            let path = |file| format!("{STATE}/{}/{file}", entry.name);
+            self.read_stored::<IgnoredAny>(&path(STATUS))?;
+            states.extend(
+                self.read_stored::<Loop>(&path(LOOP_STATE))?.filter(|state| state.id == entry.name),
+            );
         }
         Ok(states)
     }

@@ -1,12 +1,14 @@
-//! `vault.json`: which machine runs this vault, and what was in it when Ralph first came.
+//! Which machine runs this vault (`owner.json`), and what was in it when Ralph first came
+//! (`vault.json`). They are two files, each written about once, so that git can track them in peace.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::Vault;
-use super::layout::RECORD;
+use super::layout::{MET, OWNER};
 use crate::format::to_json;
 use crate::format::{self, Stored};
 use crate::note::name;
@@ -18,6 +20,11 @@ pub struct Record {
     pub owner: Option<Owner>,
     /// Fingerprints of the notes that are held until someone approves them all.
     pub backlog: BTreeSet<u64>,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Met {
+    backlog: BTreeSet<u64>,
 }
 
 /// One copy of a synced vault.
@@ -56,13 +63,32 @@ pub fn backlog_key(path: &str, digest: u64) -> u64 {
 }
 
 impl Vault {
+    /// `None` if Ralph has never met this vault, or its state has been wiped.
     pub fn read_record(&self) -> anyhow::Result<Option<Record>> {
-        let Some(bytes) = self.read_last(RECORD, u64::MAX)? else { return Ok(None) };
-        format::check(&bytes, &self.path(RECORD))?;
-        Ok(serde_json::from_slice(&bytes).ok())
+        let (met, owner) = (self.read_stored::<Met>(MET)?, self.read_owner()?);
+        Ok(met.map(|met| Record { owner, backlog: met.backlog }))
     }
 
-    pub fn write_record(&self, record: &Record) -> std::io::Result<()> {
-        self.replace_durably(RECORD, to_json(&Stored::new(record)))
+    pub fn read_owner(&self) -> anyhow::Result<Option<Owner>> {
+        self.read_stored(OWNER)
+    }
+
+    /// Writes the files that differ.
+    pub fn write_record(&self, record: &Record) -> anyhow::Result<()> {
+        let met = Met { backlog: record.backlog.clone() };
+        if self.read_stored(MET)?.as_ref() != Some(&met) {
+            self.replace_durably(MET, to_json(&Stored::new(met)))?;
+        }
+        if record.owner.is_some() && self.read_owner()? != record.owner {
+            self.replace_durably(OWNER, to_json(&Stored::new(&record.owner)))?;
+        }
+        Ok(())
+    }
+
+    /// A torn file counts as absent; one from a later release is an error.
+    pub(super) fn read_stored<T: DeserializeOwned>(&self, path: &str) -> anyhow::Result<Option<T>> {
+        let Some(bytes) = self.read_last(path, u64::MAX)? else { return Ok(None) };
+        format::check(&bytes, &self.path(path))?;
+        Ok(serde_json::from_slice(&bytes).ok())
     }
 }

@@ -24,6 +24,7 @@ pub fn render(state: &Loop, changes: &Changes, outcomes: &[Outcome], note: Optio
         changed(changes),
         timeline(outcomes),
         runs(state, outcomes),
+        replies(state),
     ];
     properties(&status, changes) + &parts.iter().filter(|part| !part.is_empty()).join("\n")
 }
@@ -115,11 +116,20 @@ fn timeline(outcomes: &[Outcome]) -> String {
 }
 
 fn runs(state: &Loop, outcomes: &[Outcome]) -> String {
+    let mut last_number = None;
     let run = |outcome: &Outcome| {
         let took =
             text::duration((outcome.ended_at - outcome.started_at).to_std().unwrap_or_default());
         Some(match &outcome.ran {
-            Ran::Iterated(one) => iteration(one, &took),
+            Ran::Iterated(one) => {
+                let is_repeat = last_number.replace(one.number) == Some(one.number);
+                format!(
+                    "## Iteration {}{}\n\n{}",
+                    one.number,
+                    if is_repeat { ", again" } else { "" },
+                    iteration(one, &took)
+                )
+            }
             Ran::Checked(result) => format!("## Final check\n\n{}", check("The check", result)),
             Ran::Prepared { setup } => {
                 format!("## Setup\n\n{}", check("The setup", setup.as_ref()?))
@@ -138,8 +148,18 @@ fn runs(state: &Loop, outcomes: &[Outcome]) -> String {
     remark.into_iter().chain(outcomes.iter().filter_map(run)).join("\n")
 }
 
+fn replies(state: &Loop) -> String {
+    match &state.handover.replies[..] {
+        [] => String::new(),
+        replies => format!(
+            "## Your answers, as the agent got them\n\n{}\n",
+            replies.iter().map(|reply| block(reply)).join("\n\n")
+        ),
+    }
+}
+
 fn iteration(iteration: &Iteration, took: &str) -> String {
-    let Iteration { number, exit, reply, signals, .. } = iteration;
+    let Iteration { exit, reply, signals, .. } = iteration;
     let facts = [
         Some(took.into()),
         dollars(reply.usage.cost_usd).map(|cost| inline(&cost)),
@@ -161,11 +181,7 @@ fn iteration(iteration: &Iteration, took: &str) -> String {
         .filter(|text| !text.is_empty())
         .map(|text| format!("\n{}\n", block(text)));
     let result = iteration.check.as_ref().map(|result| format!("\n{}", check("The check", result)));
-    format!(
-        "## Iteration {number}\n\n{}\n{}",
-        facts.iter().flatten().join(" · "),
-        blocks.chain(result).join("")
-    )
+    format!("{}\n{}", facts.iter().flatten().join(" · "), blocks.chain(result).join(""))
 }
 
 fn check(name: &str, check: &Check) -> String {

@@ -34,15 +34,16 @@ pub struct StatusFile {
     pub resume_at: Option<Time>,
     #[serde(default)]
     pub log_file: String,
-    /// What Ralph wrote into this very copy. A difference is an edit; an older copy shows none.
+    /// Fingerprints of `status` and `max_iterations` as Ralph wrote them into this very copy.
+    /// A difference is an edit; an older copy shows none.
     #[serde(default)]
-    as_written: Editable,
+    seal: [String; 2],
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-struct Editable {
-    status: Status,
-    max_iterations: u32,
+/// In letters alone, so that no search for a word or a number replaces it too.
+fn seal(value: impl ToString) -> String {
+    let digest = text::digest(value.to_string());
+    (0..10).map(|place| char::from(b'k' + (digest >> (place * 4) & 15) as u8)).collect()
 }
 
 impl StatusFile {
@@ -67,7 +68,7 @@ impl StatusFile {
             finished_at: shown.finished_at,
             resume_at: shown.resume_at,
             log_file: format!("{folder}/{LOG}"),
-            as_written: Editable { status: shown.status, max_iterations: shown.max_iterations },
+            seal: [seal(shown.status), seal(shown.max_iterations)],
         }
     }
 
@@ -97,20 +98,19 @@ pub fn dollars(cost: Option<f64>) -> Option<String> {
 pub fn edit(bytes: &[u8], current: &StatusFile) -> Result<Option<Edit>, String> {
     let json: Value =
         serde_json::from_str(&text::decode(bytes)?).map_err(|error| error.to_string())?;
-    let was =
-        Editable::deserialize(&json["as_written"]).unwrap_or_else(|_| current.as_written.clone());
-    let changed = |key: Key, was: String| {
+    let [status, cap] =
+        Deserialize::deserialize(&json["seal"]).unwrap_or_else(|_| current.seal.clone());
+    let changed = |key: Key, sealed: String| {
         let value = json.get(key.name()).filter(|value| !value.is_null())?;
         Some(value.as_str().map_or_else(|| value.to_string(), str::to_owned))
-            .filter(|now| *now != was)
+            .filter(|now| seal(now) != sealed)
     };
     let mut edit = Edit { digest: text::digest(bytes), ..Edit::default() };
-    match changed(Key::Status, was.status.to_string()).map(|typed| Order::parse(&typed)).transpose()
-    {
+    match changed(Key::Status, status).map(|typed| Order::parse(&typed)).transpose() {
         Ok(order) => edit.order = order,
         Err(fault) => edit.faults.push(fault),
     }
-    if let Some(cap) = changed(Key::MaxIterations, was.max_iterations.to_string()) {
+    if let Some(cap) = changed(Key::MaxIterations, cap) {
         match Settings::default().set(Key::MaxIterations, &cap) {
             Ok(_) => drop(edit.keys.insert(Key::MaxIterations, cap)),
             Err(fault) => edit.faults.push(format!("max_iterations: {fault}")),

@@ -3,7 +3,7 @@
 use std::io;
 
 use super::Vault;
-use super::layout::{DONE, HISTORY, INBOX, STATE, done_path, ended_folder, live_folder};
+use super::layout::{DONE, HISTORY, INBOX, STATE, ended_folder, live_folder};
 use crate::disk::Kind;
 use crate::machine::Time;
 use crate::machine::facts::{Watched, Whereabouts};
@@ -24,9 +24,9 @@ impl Search<'_> {
     /// Tries the usual places and the `leads`. Where the note's name is `taken` by another file, a
     /// name proves nothing: that file may be the note, edited.
     pub fn nearby(&self, leads: &[String], taken: bool) -> io::Result<Option<String>> {
-        let home = name::spellings(&done_path(&self.trail.path));
+        let home = arrivals(&self.trail.path, DONE);
         let file = name::file_name(&self.trail.path);
-        let others = [DONE, HISTORY, &ended_folder(self.id), &live_folder(self.id)]
+        let others = [HISTORY, &ended_folder(self.id), &live_folder(self.id)]
             .map(|folder| format!("{folder}/{file}"));
         for path in home.iter().chain(&others).chain(leads) {
             if self.is_note(path, home.contains(path), taken)? {
@@ -79,8 +79,9 @@ impl Search<'_> {
         let is_likely = match is_home {
             _ if own.is_same_file(mark) => return Ok(true),
             true => self.trail.recognises(mark) || (!taken && self.trail.is_newcomer(mark)),
+            // No namesakes are known there, so it has to be a new file with the same name and text.
             false => {
-                !taken
+                own.digest == mark.digest
                     && self.has_its_name(name::file_name(path))
                     && content.meta.appeared() >= self.since
             }
@@ -96,11 +97,18 @@ impl Search<'_> {
 impl Vault {
     /// The files at this path, in any Unicode form.
     pub fn marks_at(&self, path: &str) -> io::Result<Vec<(String, Mark)>> {
-        let mut marks = Vec::new();
-        for path in name::spellings(path) {
-            marks.extend(self.read(&path)?.map(|content| (path, content.mark())));
-        }
-        Ok(marks)
+        self.marks(name::spellings(path))
+    }
+
+    /// What lies in `Done/` under this note's name.
+    pub fn namesakes(&self, path: &str) -> io::Result<Vec<Mark>> {
+        Ok(self.marks(arrivals(path, DONE))?.into_iter().map(|(_, mark)| mark).collect())
+    }
+
+    fn marks(&self, paths: Vec<String>) -> io::Result<Vec<(String, Mark)>> {
+        let mark =
+            |path: String| self.read(&path).map(|found| Some((path, found?.mark()))).transpose();
+        paths.into_iter().filter_map(mark).collect()
     }
 
     /// Looks whether the file at `path` has moved to `done_folder`, given what was known of it.
@@ -110,11 +118,7 @@ impl Vault {
         done_folder: &str,
         known: Option<&Trail>,
     ) -> io::Result<Watched> {
-        let kept = name::below(INBOX, path).filter(|rest| rest.contains('/'));
-        let mut there = Vec::new();
-        for file in kept.into_iter().chain([name::file_name(path)]) {
-            there.extend(self.marks_at(&format!("{done_folder}/{file}"))?);
-        }
+        let there = self.marks(arrivals(path, done_folder))?;
         let here = self.marks_at(path)?.first().map(|&(_, mark)| mark);
         let namesakes = || there.iter().map(|&(_, mark)| mark).collect();
         let Some(mut trail) = known.filter(|trail| trail.path == path).cloned() else {
@@ -135,4 +139,13 @@ impl Vault {
             }
         }
     }
+}
+
+/// Where a file is expected in a folder: with its subfolder of `Needs_Action/` kept, or without.
+fn arrivals(path: &str, folder: &str) -> Vec<String> {
+    let kept = name::below(INBOX, path).filter(|rest| rest.contains('/'));
+    kept.into_iter()
+        .chain([name::file_name(path)])
+        .flat_map(|file| name::spellings(&format!("{folder}/{file}")))
+        .collect()
 }

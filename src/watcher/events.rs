@@ -49,6 +49,7 @@ struct Handler {
 struct Heard {
     paths: BTreeSet<String>,
     has_new_folder: bool,
+    has_lost_events: bool,
     is_out_of_watches: bool,
 }
 
@@ -129,6 +130,10 @@ impl Events {
         let heard = std::mem::take(&mut *self.handler.heard.lock().unwrap());
         if heard.is_out_of_watches {
             self.run_out_of_watches();
+        } else if heard.has_lost_events {
+            // Folders that were made meanwhile have no watch.
+            self.roots.iter_mut().for_each(|root| root.watched = None);
+            self.refresh();
         } else if heard.has_new_folder && !self.is_polling {
             // notify reports a folder before it watches it. Once its thread has answered, it does,
             // so nothing can slip in between our listing and its watch.
@@ -229,6 +234,7 @@ impl notify::EventHandler for Handler {
                 ..
             }) => {}
             lost => {
+                heard.has_lost_events = true;
                 heard.is_out_of_watches |= matches!(
                     lost,
                     Err(notify::Error { kind: notify::ErrorKind::MaxFilesWatch, .. })

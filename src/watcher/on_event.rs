@@ -20,7 +20,10 @@ const MOST_WAITING: usize = 1000;
 const PARTING: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
-pub struct OnEvent(Option<(SyncSender<(Command, String)>, Receiver<String>)>);
+pub struct OnEvent(Option<Channels>);
+
+/// Commands with their input go in, and complaints come out.
+type Channels = (SyncSender<(Command, String)>, Receiver<String>);
 
 impl OnEvent {
     pub fn send(&mut self, command: &[String], vault: &Path, status: &StatusFile, bell: &Bell) {
@@ -47,7 +50,7 @@ impl OnEvent {
     }
 }
 
-fn start(bell: Bell) -> (SyncSender<(Command, String)>, Receiver<String>) {
+fn start(bell: Bell) -> Channels {
     let (events, waiting) = mpsc::sync_channel::<(Command, String)>(MOST_WAITING);
     let (complain, faults) = mpsc::channel();
     std::thread::spawn(move || {

@@ -3,8 +3,14 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod commands;
 mod completion;
+mod formats;
+mod gestures;
 mod hook;
+mod limits;
 mod processes;
+mod requests;
 mod setup;
+mod vaults;
 mod worktrees;

@@ -15,6 +15,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub const RALPH: &str = env!("CARGO_BIN_EXE_ralph");
+const FINAL: [&str; 3] = ["succeeded", "failed", "aborted"];
 const DEADLINE: Duration = Duration::from_secs(60);
 /// All that a test's PATH has, so that it can never find an agent that the machine came with.
 const TOOLS: &str =
@@ -139,6 +140,16 @@ impl Test {
         self.outside("home/.config/ralph/config.yaml")
     }
 
+    /// Where the host keeps its state for this vault.
+    pub fn host_state(&self) -> PathBuf {
+        fs::read_dir(self.outside("home/.local/state/ralph/vaults"))
+            .unwrap()
+            .next()
+            .unwrap()
+            .unwrap()
+            .path()
+    }
+
     pub fn write(&self, path: &str, bytes: impl AsRef<[u8]>) -> &Self {
         put(&self.path(path), bytes.as_ref());
         self
@@ -241,8 +252,9 @@ impl Test {
                     fs::read(self.path(&format!("{folder}/{id}/status.json"))).unwrap_or_default();
                 let status = serde_json::from_slice::<Value>(&json).ok();
                 // An ended loop counts once it has arrived in the history.
-                let has_arrived =
-                    |status: &Value| folder == "Ralph_History" || status["finished_at"].is_null();
+                let has_arrived = |status: &Value| {
+                    folder == "Ralph_History" || !FINAL.iter().any(|end| status["status"] == *end)
+                };
                 found.extend(status.filter(has_arrived).map(|status| (id, status)));
             }
         }

@@ -47,9 +47,9 @@ impl Attach {
         let tail = Tail::from_end(&log, is_expected);
         let tail = tail.with_context(|| {
             format!(
-                "cannot read the log, expected at {}; `ralph status {}` shows the loop",
-                log.display(),
-                state.id
+                "`ralph status {}` shows this loop, but its log cannot be read at {}",
+                state.id,
+                log.display()
             )
         })?;
         Follower::new(&scene, StatusFile::of(state), tail, Some(state))
@@ -84,7 +84,17 @@ pub fn wait_for(paths: &Paths, note: &str) -> Result<Outcome> {
                 .pop()
                 .and_then(|last| vault.ended_status(&last.id).ok()?)
         };
-        if let Some(status) = live.or_else(ended) {
+        // A loop that has just been given new settings shows its old status until it has read them.
+        let is_current = |status: &StatusFile| {
+            let (control, state) =
+                (vault.read_control(&status.id), scene.books.loops.get(&status.id));
+            control
+                .ok()
+                .flatten()
+                .zip(state)
+                .is_none_or(|(control, state)| control.guidance == state.steering.guidance)
+        };
+        if let Some(status) = live.or_else(ended).filter(is_current) {
             break (scene, status);
         }
         scene.read_notes(Utc::now());
@@ -106,9 +116,7 @@ pub fn wait_for(paths: &Paths, note: &str) -> Result<Outcome> {
     };
     drop(events);
     let follower = Follower::new(&scene, status, Tail::default(), None);
-    let last = follower.follow(|status| {
-        status.is_final() || matches!(status, Status::Stopped | Status::NeedsReview)
-    })?;
+    let last = follower.follow(|status| status.is_final() || status == Status::NeedsReview)?;
     Ok(Outcome::of(last == Status::Succeeded))
 }
 
@@ -193,10 +201,8 @@ impl<'a> Follower<'a> {
             _ if status.is_final() => return Ok(()),
             _ => String::new(),
         };
-        let line = format!(
-            "{status}{}.{advice}",
-            reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default()
-        );
+        let reason = reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+        let line = text::sentence(&format!("{status}{reason}")) + &advice;
         self.remark(&paint(colour(*status), &line))
     }
 

@@ -11,13 +11,11 @@ use crate::engine::site::Site;
 use crate::machine::queue::{Lane, Rank};
 use crate::machine::{Host, RECHECK, Time, local};
 use crate::note::{CONVERSATION_KEY, Flaw, Note, Settings, name};
-use crate::vault::layout::{done_path, in_inbox};
+use crate::vault::layout::in_inbox;
 use crate::vault::record::backlog_key;
 
 /// How long a sync tool may take between the two halves of a move.
-const MOVE: TimeDelta = TimeDelta::seconds(15);
-/// Files are stamped by a clock that lags by up to this much.
-const STAMP_LAG: TimeDelta = TimeDelta::milliseconds(20);
+pub(super) const MOVE: TimeDelta = TimeDelta::seconds(15);
 
 impl Scene {
     pub(in crate::engine) fn assess(
@@ -45,14 +43,8 @@ impl Scene {
         if let Some(reason) = note.on_hold.clone().or_else(|| self.is_anothers(path)) {
             return Ok(Entry { standing: Standing::Held(reason), ..entry });
         }
-        if let Some(twin) = self.twin(path, content)? {
-            // The second half of a move out of the history raises no event.
-            entry.alarm = (now < content.meta.changed + MOVE * 4).then_some(now + RECHECK);
-            entry.depends_on = vec![name::task_name(path), name::task_name(&twin)];
-            let reason = format!(
-                "it has already run, and {twin} is still there; to run it again, change it or move that one back"
-            );
-            return Ok(Entry { standing: Standing::Twin(reason), ..entry });
+        if let Some(comeback) = self.comeback(path, content, now)? {
+            return Ok(Entry { mark: entry.mark, changed: entry.changed, ..comeback });
         }
         let site = self.site(path, note.outside);
         let settings = site.defaults().with(&note.keys);
@@ -117,34 +109,11 @@ impl Scene {
         has_double.then(|| "another note has the same name, in another Unicode form".into())
     }
 
-    /// Where the finished note lies of which this one is a stale copy.
-    fn twin(&self, path: &str, content: &Content) -> io::Result<Option<String>> {
-        let digest = content.mark().digest;
-        if let Some((twin, _)) = self
-            .vault
-            .marks_at(&done_path(path))?
-            .into_iter()
-            .find(|(_, mark)| mark.digest == digest)
-        {
-            return Ok(Some(twin));
-        }
-        let finished = self
-            .host
-            .finished(path)?
-            .into_iter()
-            .find(|one| name::composed(&one.task) == name::composed(path));
-        let stale = finished.filter(|one| {
-            one.digests.contains(&digest) || content.meta.modified < one.at - STAMP_LAG
-        });
-        let Some(filed_at) = stale.and_then(|one| one.filed_at) else { return Ok(None) };
-        Ok(self.vault.marks_at(&filed_at)?.pop().map(|(twin, _)| twin))
-    }
-
     /// A sync tool may make the new name of a note before it deletes the old. It sets the copy's
     /// time back, which tells it from a second task that happens to have the same text.
     fn half_of_a_move(&self, content: &Content, now: Time) -> Option<(String, Time)> {
         let (mark, appeared) = (content.mark(), content.meta.appeared());
-        let may_be_copy = content.meta.modified < appeared && now < appeared + MOVE;
+        let may_be_copy = content.meta.modified < appeared && (now - appeared).abs() < MOVE;
         self.books.loops.values().find_map(|state| {
             let own = state.note.mark?;
             let until = match own.is_same_file(mark) {

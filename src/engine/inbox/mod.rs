@@ -2,6 +2,7 @@
 
 mod after;
 mod assess;
+mod comeback;
 mod typing;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -1,0 +1,179 @@
+//! What a release has stored opens in every later one; what a later one has stored is left alone.
+//!
+//! `tests/data/format-N.json` holds a vault and its host's state, file by file, with a loop in every
+//! status. Once released it never changes. A new format gets a new one from `write_the_fixture`.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use crate::support::{Test, assert_has, put};
+
+const FIXTURES: [&str; 1] = [include_str!("../data/format-1.json")];
+/// Stands for the test's folder.
+const ROOT: &str = "@ROOT@";
+const AGENT: &str = "echo \"$NAME was here.\"; case $NAME in succeeded) promise;; running|stopping) gate never;; waiting) exit 1;; esac";
+
+fn files(folder: &Path, prefix: &str, into: &mut BTreeMap<String, String>) {
+    for entry in std::fs::read_dir(folder).unwrap().flatten() {
+        let name = format!("{prefix}/{}", entry.file_name().display());
+        match std::fs::read_to_string(entry.path()) {
+            Ok(text) => drop(into.insert(name, text)),
+            Err(_) => files(&entry.path(), &name, into),
+        }
+    }
+}
+
+fn stored(t: &Test) -> BTreeMap<String, String> {
+    let mut all = BTreeMap::new();
+    files(&t.path(""), "vault", &mut all);
+    files(&t.host_state(), "host", &mut all);
+    all.retain(|name, _| !name.ends_with("watcher.lock"));
+    all
+}
+
+fn restore(fixture: &str, with_host: bool) -> Test {
+    let t = Test::without_vault("promise").config("parallel_per_workdir: 9");
+    t.write("Needs_Action/.keep", "").until_idle().succeeds();
+    let (host, owner) = (t.host_state(), t.read("Ralph_State/owner.json"));
+    std::fs::remove_file(host.join("journal")).unwrap();
+    for (name, text) in serde_json::from_str::<BTreeMap<String, String>>(fixture).unwrap() {
+        let text = text.replace(ROOT, t.outside("").to_str().unwrap());
+        match name.strip_prefix("host/") {
+            Some(name) if with_host => put(&host.join(name), text.as_bytes()),
+            Some(_) => {}
+            None => put(&t.outside(&name), text.as_bytes()),
+        }
+    }
+    // This machine has owned it for long.
+    t.write("Ralph_State/owner.json", owner);
+    std::fs::File::open(t.path("Ralph_State/owner.json"))
+        .unwrap()
+        .set_modified(std::time::UNIX_EPOCH)
+        .unwrap();
+    t
+}
+
+#[test]
+fn every_released_format_opens_and_its_loops_go_on() {
+    for (fixture, with_host) in itertools::iproduct!(FIXTURES, [true, false]) {
+        let t = restore(fixture, with_host);
+        let loops = t.ralph(&["status", "--all", "--json"]).succeeds().json()["loops"]
+            .as_array()
+            .unwrap()
+            .clone();
+        assert_eq!(loops.len(), 9);
+        assert!(
+            loops
+                .iter()
+                .all(|one| one["title"] == one["status"].as_str().unwrap().replace('_', "-")),
+            "{loops:#?}"
+        );
+
+        for args in [&["resume"][..], &["approve", "needs-approval"], &["approve", "needs-review"]]
+        {
+            t.ralph(args).succeeds();
+        }
+        t.until_idle().succeeds();
+        let mut runs = t.runs();
+        runs.sort();
+        assert_eq!(
+            runs,
+            [
+                "needs-approval 1",
+                "needs-review 2",
+                "running 2",
+                "stopped 2",
+                "stopping 2",
+                "waiting 2"
+            ]
+        );
+        assert_has(t.prompt("stopped", 2), "Stored guidance.");
+        assert_has(t.prompt("needs-review", 2), "needs-review was here.");
+    }
+}
+
+#[test]
+fn a_newer_format_is_refused_and_left_untouched() {
+    for file in ["vault.json", "owner.json", "status.json", "state.json", "journal"] {
+        let t = Test::new("true");
+        t.note("task", "max_iterations: 1").until_idle();
+        let path = match file {
+            "journal" => t.host_state().join(file),
+            "vault.json" | "owner.json" => t.path("Ralph_State").join(file),
+            _ => t.path(&t.live("task", file)),
+        };
+        let text = std::fs::read_to_string(&path).unwrap();
+        put(
+            &path,
+            text.replacen("\"format\": 1", "\"format\": 99", 1)
+                .replacen("\"format\":1", "\"format\":99", 1)
+                .as_bytes(),
+        );
+        let before = stored(t.note("other", ""));
+
+        assert_has(t.until_idle().exits(1).stderr, &format!("{file} has format 99"));
+        assert_eq!(stored(&t), before);
+    }
+}
+
+#[test]
+#[ignore = "run it once for each new format"]
+fn write_the_fixture() {
+    let t = Test::new(AGENT).config(
+        "parallel: 9\nparallel_per_workdir: 9\nretry_delay: 5m\ndefaults: {max_iterations: 1}",
+    );
+    let watcher = t.watch();
+    for name in ["succeeded", "failed", "aborted", "stopped", "needs-review"] {
+        t.note(name, "").wait_run(&format!("{name} 1"));
+    }
+    for name in ["running", "stopping", "waiting"] {
+        t.note(name, "max_iterations: 5").wait_run(&format!("{name} 1"));
+    }
+    t.note("needs-approval", "requires_approval: true").answer(&t.request("failed", 1), "Rejected");
+    t.control("aborted", "status", "aborted")
+        .control("stopping", "status", "stopped")
+        .control("stopped", "status", "stopped");
+    t.control("stopped", "max_iterations", "2")
+        .ralph(&["tell", "stopped", "Stored guidance."])
+        .succeeds();
+    for name in [
+        "succeeded",
+        "failed",
+        "aborted",
+        "stopped",
+        "stopping",
+        "running",
+        "waiting",
+        "needs-review",
+        "needs-approval",
+    ] {
+        t.wait_status(name, &name.replace('-', "_"));
+    }
+    crate::support::wait_until("the guidance to be taken", || {
+        t.read(&t.live("stopped", "state.json")).contains("Stored")
+    });
+    watcher.kill();
+
+    let mut all = stored(&t);
+    let is_this_machines = |name: &str| name.ends_with("/lock") || name.ends_with("owner.json");
+    all.retain(|name, _| {
+        !is_this_machines(name)
+            && ["host/", "vault/Needs_Action", "vault/Done", "vault/Ralph_"]
+                .iter()
+                .any(|start| name.starts_with(start))
+    });
+    for text in all.values_mut() {
+        *text = text.replace(t.outside("").to_str().unwrap(), ROOT);
+    }
+    // Without its padding, and without the line that names this machine as the owner.
+    all.entry("host/journal".into()).and_modify(|journal| {
+        *journal = journal
+            .trim_end()
+            .split_inclusive('\n')
+            .filter(|line| !line.starts_with("{\"record\""))
+            .collect();
+    });
+    let path =
+        format!("{}/tests/data/format-{}.json", env!("CARGO_MANIFEST_DIR"), ralph::format::FORMAT);
+    std::fs::write(path, ralph::format::to_json(&all)).unwrap();
+}

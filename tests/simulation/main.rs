@@ -1,0 +1,11 @@
+//! The real engine on a virtual disk and clock, among people, agents and faults.
+
+mod agents;
+mod chaos;
+mod files;
+mod night;
+mod people;
+mod promises;
+mod run;
+mod sweep;
+mod world;
