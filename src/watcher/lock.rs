@@ -38,6 +38,17 @@ fn holder(file: &File) -> Option<Presence> {
     Some(Presence { pid: lock.pid?, is_leaving: file.metadata().ok()?.len() > 0 })
 }
 
+/// A watcher that was killed while starting a supervisor leaves the lock with that child for a moment.
+fn lock_folder(folder: File) -> Option<File> {
+    // Where folders cannot be locked at all, as on NFS, the host's lock has to do.
+    if !matches!(folder.try_lock(), Err(TryLockError::WouldBlock)) {
+        return Some(folder);
+    }
+    let (locked, heard) = std::sync::mpsc::channel();
+    std::thread::spawn(move || folder.lock().map(|()| locked.send(folder)));
+    heard.recv_timeout(std::time::Duration::from_secs(2)).ok()
+}
+
 impl WatcherLock {
     pub fn take(host: &HostState, vault: &Path, succeed: bool) -> Result<Self> {
         host.make_folder("")?;
@@ -48,10 +59,9 @@ impl WatcherLock {
         } else {
             FlockOperation::NonBlockingLockExclusive
         };
-        let folder: File = fs_err::File::open(vault)?.into();
-        if fcntl_lock(file.file(), how).is_err()
-            || matches!(folder.try_lock(), Err(TryLockError::WouldBlock))
-        {
+        let folder = fs_err::File::open(vault)?.into();
+        let Some(folder) = fcntl_lock(file.file(), how).ok().and_then(|()| lock_folder(folder))
+        else {
             let pid = holder(file.file())
                 .map(|other| format!(" (pid {})", other.pid.as_raw_nonzero()))
                 .unwrap_or_default();
@@ -59,7 +69,7 @@ impl WatcherLock {
                 "a watcher already runs on {}{pid}; `ralph status` shows its work, and `ralph shutdown` ends it",
                 vault.display()
             );
-        }
+        };
         file.set_len(0)?;
         Ok(Self { _vault: folder, file })
     }

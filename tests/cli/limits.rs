@@ -222,6 +222,8 @@ fn a_bad_config_is_refused_with_its_file_and_line() {
         let stderr = t.until_idle().exits(1).stderr;
         [message, "config.yaml", "line 2"].iter().for_each(|part| assert_has(&stderr, part));
     }
+    put(&t.config_path(), b"checks:\n  tests:");
+    assert_has(t.until_idle().exits(1).stderr, "checks.tests: it has no command");
     assert_has(t.ralph(&["watch", "--config", "missing.yaml"]).exits(1).stderr, "missing.yaml");
 }
 
