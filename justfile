@@ -35,7 +35,8 @@ test-agents *args: (apt "bubblewrap" "iproute2" "util-linux") agent-clis
 # Real Slurm, Syncthing, filesystems and systemd; it runs the tests as root
 test-real *args: (apt "systemd" `xargs <tests/real/packages.txt`)
     cargo test --config 'target."cfg(unix)".runner = "{{ as_root }}"' --test real "$@"
-    cargo test --test cli -- --ignored --exact setup::service::systemd_accepts_the_unit_whatever_the_vault_is_called
+    @# A filter that matches no test would pass.
+    cargo test --test cli -- --ignored systemd_accepts | tee >(cat >&2) | grep -F ' 1 passed' >/dev/null
 
 # Install from the package and from a git URL, and look for the whole template in each
 test-install:
@@ -46,15 +47,18 @@ test-install:
     export CARGO_TARGET_DIR="{{ target }}/install"
     rm -rf "$CARGO_TARGET_DIR/package"
     cargo package --locked --no-verify --allow-dirty
-    cd "$away"
-    tar -xzf "$CARGO_TARGET_DIR"/package/*.crate
-    cargo install --locked --debug --root package --path ralph-vault-*
-    cargo install --locked --debug --root git --git "file://{{ justfile_directory() }}"
-    for from in package git; do
-        XDG_STATE_HOME="$away/state" "$from/bin/ralph" init "$from/vault"
-        git -C "{{ justfile_directory() }}/vault-template" ls-files -z . ':!*.gitkeep' |
-            xargs -0 -I% cmp "{{ justfile_directory() }}/vault-template/%" "$from/vault/%"
-    done
+    tar -xzf "$CARGO_TARGET_DIR"/package/*.crate -C "$away"
+    install_from() {
+        local root
+        root=$(mktemp -d "$away/XXXX")
+        # The dependencies are built once. Ralph is not: cargo would take one copy for the other.
+        cargo clean --quiet --package ralph-vault
+        (cd "$root" && cargo install --locked --debug --root . "$@")
+        XDG_STATE_HOME="$root/state" "$root/bin/ralph" init "$root/vault"
+        git -C vault-template ls-files -z . ':!*.gitkeep' | xargs -0 -I% cmp vault-template/% "$root/vault/%"
+    }
+    install_from --path "$away"/ralph-vault-*
+    install_from --git "file://$PWD"
 
 # Ten million steps of the simulation
 simulate:
