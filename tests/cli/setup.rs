@@ -4,7 +4,6 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
-use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::support::{RALPH, Running, Test, assert_has, put};
@@ -129,6 +128,8 @@ mod doctor {
 
 #[cfg(target_os = "linux")]
 mod service {
+    use rustix::process::Signal;
+
     use super::*;
 
     const UNITS: &str = "../home/.config/systemd/user";
