@@ -24,6 +24,16 @@ pub struct Git<'a> {
 impl Git<'_> {
     /// Returns what it printed.
     pub fn run(&self, args: &[&str]) -> Result<String> {
+        self.run_allowing(&[0], args)
+    }
+
+    /// The object that a name stands for. A git that fails is never taken to have found none.
+    pub fn resolve(&self, name: &str) -> Result<Option<String>> {
+        let object = self.run_allowing(&[0, 1], &["rev-parse", "--verify", "--quiet", name])?;
+        Ok(Some(object).filter(|object| !object.is_empty()))
+    }
+
+    fn run_allowing(&self, codes: &[i32], args: &[&str]) -> Result<String> {
         ensure!(!self.signals.told_to_end(), "git {}", Exit::Ended);
         let child = Child::spawn(self.command().args(args), b"").context("cannot run git")?;
         let (mut output, mut errors) = (Vec::new(), Vec::new());
@@ -31,15 +41,10 @@ impl Git<'_> {
             if stream == Stream::Out { &mut output } else { &mut errors }.extend(bytes);
             ControlFlow::Continue(())
         });
-        if exit != Exit::Code(0) {
+        if !matches!(exit, Exit::Code(code) if codes.contains(&code)) {
             bail!("git {exit}: {}", String::from_utf8_lossy(&errors).trim());
         }
         Ok(String::from_utf8_lossy(&output).trim_end().into())
-    }
-
-    /// The object that a name stands for.
-    pub fn resolve(&self, name: &str) -> Option<String> {
-        self.run(&["rev-parse", "--verify", name]).ok()
     }
 
     fn command(&self) -> Command {

@@ -60,7 +60,9 @@ impl Worker<'_> {
             Work::Iterate(round) => Ran::Iterated(Box::new(self.iterate(round, started_at)?)),
             Work::Check(check) => Ran::Checked(self.check("Check", check)),
             Work::Wrap { worktree: Some(worktree), commit_message, .. } => {
-                Ran::Wrapped(Checkout::of(worktree, self.signals)?.finish(commit_message)?)
+                // No later job would make up for a git that was killed or found a lock taken.
+                let finish = || Checkout::of(worktree, self.signals)?.finish(commit_message);
+                Ran::Wrapped(finish().or_else(|_| finish()).or_else(|_| finish())?)
             }
             Work::Wrap { since: None, .. } => Ran::Wrapped(Changes::default()),
             Work::Wrap { since: Some(since), .. } => {

@@ -49,11 +49,11 @@ impl<'a> Checkout<'a> {
         if self.holds_work() {
             return Ok(());
         }
-        if self.repository.resolve(&self.reference).is_none() {
+        if self.repository.resolve(&self.reference)?.is_none() {
             let base = base.as_deref().unwrap_or("HEAD");
             let lack = if base == "HEAD" { "commit yet".into() } else { format!("branch {base}") };
             ensure!(
-                self.repository.resolve(base).is_some(),
+                self.repository.resolve(base)?.is_some(),
                 "{} has no {lack} to start from; make one, or set `worktree: false`",
                 repository.display()
             );
@@ -85,7 +85,7 @@ impl<'a> Checkout<'a> {
         if !is_kept && self.clear().is_ok() {
             _ = fs_err::remove_file(&self.marker);
         }
-        let exists = self.repository.resolve(&self.reference).is_some();
+        let exists = self.repository.resolve(&self.reference)?.is_some();
         let mut branch = exists.then(|| self.describe()).transpose()?;
         if let Some(branch) = branch.as_mut().filter(|_| is_kept) {
             branch.diffstat += &format!("\n\n{path} is kept: it holds other repositories.");
@@ -116,10 +116,9 @@ impl<'a> Checkout<'a> {
         }
         git.run(&["add", "--all"])?;
         let tree = git.run(&["write-tree"])?;
-        let mut parents: Vec<String> =
-            ["HEAD", own].iter().filter_map(|name| git.resolve(name)).collect();
+        let mut parents = Vec::from_iter(git.resolve("HEAD")?.into_iter().chain(git.resolve(own)?));
         parents.dedup();
-        if parents.len() == 1 && git.resolve(&format!("{own}^{{tree}}")).as_ref() == Some(&tree) {
+        if parents.len() == 1 && git.resolve(&format!("{own}^{{tree}}"))?.as_ref() == Some(&tree) {
             return Ok(());
         }
         let mut args = match git.run(&["var", "GIT_COMMITTER_IDENT"]) {

@@ -110,20 +110,31 @@ fn an_abort_commits_what_is_left_even_in_the_middle_of_a_commit() {
     assert_no_worktree_is_left(&t, &code);
 }
 
-/// Makes every checkout wait at a gate, as a large one would keep it waiting.
-fn slow_down_checkouts(t: &Test, code: &Path) {
-    let (pid, gate) = (t.outside("filter"), t.outside("gates/checkout"));
-    let (pid, gate) = (pid.display(), gate.display());
-    let filter = format!("echo $$ >{pid}; [ -e {gate} ] || exec sleep 600; cat");
-    put(&t.outside("filter.sh"), filter.as_bytes());
-    put(&code.join(".git/info/attributes"), b"* filter=slow\n");
-    t.git(code, &format!("config filter.slow.smudge sh\t{}", t.outside("filter.sh").display()));
+/// Has git run a script on each file: as it is checked out (`smudge`), or added (`clean`).
+fn filter(t: &Test, code: &Path, when: &str, script: &str) {
+    let path = t.outside("filter.sh");
+    put(&path, format!("cd {}; {script}; cat", t.outside("").display()).as_bytes());
+    put(&code.join(".git/info/attributes"), b"* filter=test\n");
+    t.git(code, &format!("config filter.test.{when} exec\tsh\t{}", path.display()));
+}
+
+/// Keeps every checkout waiting, as a large one would, until a gate opens.
+const SLOW: &str = "echo $$ >filter; [ -e gates/checkout ] || exec sleep 600";
+
+#[test]
+fn a_git_that_is_killed_in_the_last_commit_loses_nothing() {
+    let (t, code) = with_repository("echo new >new; touch \"$T/armed\"; promise");
+    filter(&t, &code, "clean", "rm armed && kill -9 $PPID");
+    t.note("task", "").until_idle().succeeds();
+
+    assert!(!t.outside("armed").exists());
+    assert_eq!(changes(&t, &code, "task"), "A new");
 }
 
 #[test]
 fn an_abort_during_the_checkout_commits_nothing() {
     let (t, code) = with_repository("promise");
-    slow_down_checkouts(&t, &code);
+    filter(&t, &code, "smudge", SLOW);
     let watcher = t.note("task", "").spawn(&["watch", "--until-idle"]);
     let filter = t.pid("filter");
     t.ralph(&["abort", "task"]).succeeds();
@@ -137,7 +148,7 @@ fn an_abort_during_the_checkout_commits_nothing() {
 #[test]
 fn a_checkout_that_was_cut_short_is_made_again() {
     let (t, code) = with_repository("cp file.txt copy; promise");
-    slow_down_checkouts(&t, &code);
+    filter(&t, &code, "smudge", SLOW);
     let watcher = t.note("task", "").watch();
     t.pid("filter");
     drop(watcher);

@@ -130,6 +130,8 @@ fn assert_promises(t: &Test) {
     wait_until("the supervisors to exit", || processes("supervise").is_empty());
     TASKS.iter().for_each(|name| assert_loop(t, name));
 
+    let reason = t.status("branches")["reason"].to_string();
+    assert!(!reason.contains("could not be collected"), "{reason}");
     let show = format!("show ralph/{}:branches.work", t.id("branches"));
     assert_eq!(t.git(&t.outside("code"), &show), "work");
     assert_eq!(t.git(&t.outside("code"), "worktree list").lines().count(), 1);
