@@ -49,6 +49,7 @@ impl<'a> Checkout<'a> {
         if self.holds_work() {
             return Ok(());
         }
+        self.drop_stale_locks();
         if self.repository.resolve(&self.reference)?.is_none() {
             let base = base.as_deref().unwrap_or("HEAD");
             let lack = if base == "HEAD" { "commit yet".into() } else { format!("branch {base}") };
@@ -108,12 +109,7 @@ impl<'a> Checkout<'a> {
     /// Puts the worktree's files on the loop's branch, even if the agent has checked out another.
     fn commit(&self, message: &str) -> Result<()> {
         let (git, own) = (self.inside(), &self.reference);
-        // No process of this loop is alive, so these locks can only be leftovers.
-        for locked in
-            [self.git_dir.join("index"), self.git_dir.join("HEAD"), self.common_dir.join(own)]
-        {
-            _ = fs_err::remove_file(locked.with_added_extension("lock"));
-        }
+        self.drop_stale_locks();
         git.run(&["add", "--all"])?;
         let tree = git.run(&["write-tree"])?;
         let mut parents = Vec::from_iter(git.resolve("HEAD")?.into_iter().chain(git.resolve(own)?));
@@ -144,6 +140,14 @@ impl<'a> Checkout<'a> {
             commits: show(&["log", "--oneline", "--no-decorate"])?,
             diffstat: show(&["diff", "--stat=72"])?,
         })
+    }
+
+    /// No process of this loop is alive, so these locks of git's can only be leftovers.
+    fn drop_stale_locks(&self) {
+        let branch = self.common_dir.join(&self.reference);
+        for locked in [self.git_dir.join("index"), self.git_dir.join("HEAD"), branch] {
+            _ = fs_err::remove_file(locked.with_added_extension("lock"));
+        }
     }
 
     /// Sets the marker, and deletes whatever there is of the worktree.
