@@ -76,10 +76,7 @@ fn every_gesture_works_from_the_far_side() {
         t.far_status("task", "aborted");
         assert_eq!(t.runs(), ["task 1", "task 2", "task 3", "task 4"]);
         assert_has(t.far.read(&t.far.ended("task", "report.md")), "**Aborted**");
-        assert_eq!(
-            t.far.list("Ralph_State"),
-            ["Approved", "Dashboard.md", "Pending_Approval", "Rejected", "vault.json"]
-        );
+        assert!(!t.far.exists(&t.far.live("task", "")));
     });
 }
 
@@ -107,7 +104,8 @@ fn commands_work_on_the_far_copy_and_run_nothing_there() {
 #[test]
 fn an_edit_that_races_the_move_to_done_is_kept_and_not_run_again() {
     within(&[SYNCTHING], || {
-        let t = Pair::new("gate go; promise");
+        // An edit in the last 20 ms of a loop cannot be told from one after its end.
+        let t = Pair::new("gate go; sleep 0.1; promise");
         t.far.note("task", "");
         t.far_status("task", "running");
         t.link("pause");
