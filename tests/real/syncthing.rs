@@ -93,10 +93,12 @@ fn commands_work_on_the_far_copy_and_run_nothing_there() {
         attached.wait_output("Attached");
         t.far.ralph(&["stop"]).succeeds();
         t.wait_status("task", "stopping");
-        t.open("1").open("2");
+        t.open("1");
         t.far_status("task", "stopped").ralph(&["resume"]).succeeds();
+        attached.wait_output("words 2");
+        t.open("2");
 
-        assert_has(attached.finish().succeeds().stdout, "words 2");
+        assert_has(attached.finish().succeeds().stdout, "succeeded");
         assert_eq!((t.runs().len(), t.far.runs().len()), (2, 0));
     });
 }
