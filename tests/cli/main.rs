@@ -9,6 +9,7 @@ mod formats;
 mod gestures;
 mod hook;
 mod limits;
+mod manual;
 mod processes;
 mod requests;
 mod setup;
