@@ -36,7 +36,7 @@ test-agents *args: (apt "bubblewrap" "iproute2" "util-linux") agent-clis
 test-real *args: (apt "systemd" `xargs <tests/real/packages.txt`)
     cargo test --config 'target."cfg(unix)".runner = "{{ as_root }}"' --test real "$@"
     @# A filter that matches no test would pass.
-    cargo test --test cli -- --ignored systemd_accepts | tee >(cat >&2) | grep -F ' 1 passed' >/dev/null
+    cargo test --test cli -- --ignored systemd_accepts its_notifiers | tee >(cat >&2) | grep -F ' 2 passed' >/dev/null
 
 # Install from the package and from a git URL, and look for the whole template in each
 test-install:

@@ -93,9 +93,10 @@ impl Folder {
         })
     }
 
-    /// Writes a whole file, unless there is one. Says whether it did.
+    /// Writes a file, unless there is one, so that no power cut leaves a part of it. Says whether it did.
     pub fn create(&self, path: &str, bytes: impl AsRef<[u8]>) -> io::Result<bool> {
         match self.through_draft(path, bytes.as_ref(), |draft| {
+            self.sync(draft)?;
             self.rename(draft, path, Rename::NoReplace)
         }) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),

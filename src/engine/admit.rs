@@ -9,6 +9,7 @@ use super::inbox::{Change, Standing};
 use super::{Engine, Live, Notice, Scene};
 use crate::machine::opening::{self, Until, Wait};
 use crate::machine::queue::Lane;
+use crate::machine::terms::Terms;
 use crate::machine::trail::{Mark, Trail};
 use crate::machine::{Decision, Host, Loop, RECHECK, Time};
 use crate::note::{Note, Settings, name};
@@ -180,7 +181,11 @@ impl Scene {
     ) -> io::Result<Loop> {
         let site = self.site(path, note.outside);
         let namesakes = self.vault.namesakes(path)?;
+        // The note may be moved before the first step has read it, and its check holds all the same.
+        let mut terms = Terms::default();
+        terms.take_note(&note.keys, false, &site);
         Ok(Loop {
+            terms,
             id,
             title: note.title.clone().unwrap_or_else(|| name::stem(path).into()),
             started_at: now,

@@ -11,6 +11,7 @@ use crate::machine::ledger::Ledger;
 use crate::machine::opening::Until;
 use crate::machine::outcome::{Outcome, Ran};
 use crate::machine::{Decision, Effect, Facts, GRACE, Host, Loop, RECHECK, Status, earliest};
+use crate::note::name;
 use crate::process::{Crew, JobId};
 use crate::vault::layout::{CONTROL, live_folder};
 use crate::vault::request::{self, Letter};
@@ -86,7 +87,10 @@ impl<C: Crew> Engine<C> {
         for effect in effects {
             match effect {
                 Effect::EndJob => self.crew.end(&state.id),
-                Effect::SpendFlag(path) => self.scene.vault.remove(path)?,
+                Effect::SpendFlag(path) => {
+                    self.scene.vault.remove(path)?;
+                    self.scene.vault.sync(name::parent(path))?;
+                }
                 Effect::StartJob => {
                     let id = self.scene.host.job_id(state)?;
                     self.crew.offer(&id)?;

@@ -25,9 +25,7 @@ impl<C: Crew> Engine<C> {
             let settled_at = state.shown.finished_at.unwrap_or_default() + GRACE;
             live.plan.due = match facts.note {
                 Whereabouts::BeingWritten => Some(self.now + RECHECK),
-                Whereabouts::Missing if !verdict.note_stays && self.now < settled_at => {
-                    Some(settled_at)
-                }
+                Whereabouts::Missing if self.now < settled_at => Some(settled_at),
                 _ => None,
             };
             if live.plan.due.is_some() {

@@ -2,8 +2,6 @@
 
 use std::io::{self, ErrorKind};
 
-use chrono::TimeDelta;
-
 use super::{Engine, Live, Scene};
 use crate::disk::Content;
 use crate::machine::ask::Answer;
@@ -14,9 +12,6 @@ use crate::note::Note;
 use crate::vault::layout::ended_folder;
 use crate::vault::request::{self, Letter};
 use crate::vault::{Flag, LoopFolder, Search};
-
-/// How long before a note's disappearance a copy of it may have come, and still be its new name.
-const COPY_BEFORE: TimeDelta = TimeDelta::minutes(1);
 
 impl<C> Engine<C> {
     pub(super) fn observe(&self, state: &Loop, live: &mut Live) -> io::Result<(Facts, LoopFolder)> {
@@ -88,10 +83,8 @@ impl Scene {
         let leads: Vec<String> = live.lead.iter().chain(leads).cloned().collect();
         let mut found = search.nearby(&leads, home.is_some())?;
         if found.is_none() {
-            if let Some((path, content)) = self
-                .renamed(state, home.is_some(), now)?
-                .or(home.map(|content| (path.clone(), content)))
-            {
+            let renamed = self.renamed(&search, home.is_some())?;
+            if let Some((path, content)) = renamed.or(home.map(|content| (path.clone(), content))) {
                 return self.here(&path, &content);
             }
             // The whole vault is searched once for each absence, and again before a verdict.
@@ -99,9 +92,16 @@ impl Scene {
             if since.is_some_and(|since| now >= since + GRACE)
                 && (!live.has_searched || live.outcome.is_some())
             {
-                found = search.everywhere()?;
+                found = search.everywhere(|path| {
+                    self.is_free_task(path) && !self.inbox.entries.contains_key(path)
+                })?;
                 live.has_searched = true;
             }
+        }
+        if let Some(path) = found.as_ref().filter(|path| self.is_free_task(path))
+            && let Some(content) = self.vault.read(path)?
+        {
+            return self.here(path, &content);
         }
         live.lead = found.clone();
         Ok(found.map_or(Whereabouts::Missing, Search::located))
@@ -120,19 +120,15 @@ impl Scene {
         })
     }
 
-    /// The note under a new name: the same file, or else a copy that came when the old name went.
+    /// The note among the inbox's. If another file has its old name, a copy proves nothing.
     fn renamed(
         &self,
-        state: &Loop,
+        search: &Search,
         name_is_taken: bool,
-        now: Time,
     ) -> io::Result<Option<(String, Content)>> {
-        let Some(own) = state.note.mark else { return Ok(None) };
-        let earliest =
-            state.started_at.max(state.away.map_or(now, |away| away.since) - COPY_BEFORE);
+        let Some(own) = search.trail.mark else { return Ok(None) };
         let is_it = |mark: Mark, changed: Time| {
-            own.is_same_file(mark)
-                || (!name_is_taken && own.digest == mark.digest && changed >= earliest)
+            own.is_same_file(mark) || (!name_is_taken && search.could_be_renamed(mark, changed))
         };
         let entries = self
             .inbox

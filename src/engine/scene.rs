@@ -108,7 +108,6 @@ impl Scene {
         };
         let mut state = self.new_loop(String::new(), path, &note, content.mark(), now)?;
         let site = self.site_of(&state);
-        state.terms.take_note(&note.keys, false, &site);
         state.terms.approve_pending();
         state.tally.iteration = 1;
         let mut settings = state.terms.settings(&site);

@@ -255,11 +255,6 @@ impl Step<'_> {
         reason: impl Into<String>,
         note_stays: bool,
     ) -> Flow {
-        let note_stays = match &self.facts.note {
-            Whereabouts::Elsewhere(_) | Whereabouts::Missing => true,
-            Whereabouts::Done(_) => note_stays,
-            _ => false,
-        };
         let verdict = Verdict { status, reason: reason.into(), note_stays };
         match self.state.stage().cloned() {
             Some(stage) => self.state.phase = Phase::Ending(verdict, stage),

@@ -101,7 +101,7 @@ pub enum Claimant {
 pub struct Verdict {
     pub status: Status,
     pub reason: String,
-    /// The note is not Ralph's to move.
+    /// A person has put the note in `Done/`, so it stays there whatever the outcome.
     pub note_stays: bool,
 }
 

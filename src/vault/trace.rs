@@ -36,8 +36,9 @@ impl Search<'_> {
         Ok(None)
     }
 
-    /// Goes through the whole vault. It reads only folders, and the few files that could be the note.
-    pub fn everywhere(&self) -> io::Result<Option<String>> {
+    /// Goes through the whole vault. It reads only folders, and the few files that could be the note:
+    /// those with its name or inode, and those in `Needs_Action/` of which no event has told.
+    pub fn everywhere(&self, is_unread: impl Fn(&str) -> bool) -> io::Result<Option<String>> {
         let inode = self.trail.mark.and_then(|mark| mark.identity).map(|(inode, _)| inode);
         let mut folders = vec![String::new()];
         while let Some(folder) = folders.pop() {
@@ -51,8 +52,15 @@ impl Search<'_> {
                 let could_be = Some(entry.inode) == inode || self.has_its_name(&entry.name);
                 match entry.kind {
                     Kind::Folder if name::parent(&path()) == HISTORY => {}
-                    Kind::Folder if [INBOX, STATE, "node_modules"].contains(&&*path()) => {}
+                    Kind::Folder if [STATE, "node_modules"].contains(&&*path()) => {}
                     Kind::Folder => folders.push(path() + "/"),
+                    Kind::File
+                        if folder.starts_with(INBOX)
+                            && is_unread(&path())
+                            && self.is_renamed(&path())? =>
+                    {
+                        return Ok(Some(path()));
+                    }
                     Kind::File if could_be && self.is_note(&path(), false, false)? => {
                         return Ok(Some(path()));
                     }
@@ -87,6 +95,20 @@ impl Search<'_> {
             }
         };
         Ok(is_likely && !(self.is_anothers)(path, mark)?)
+    }
+
+    /// Whether this file is the note under a new name: the same, or a copy made since the loop began.
+    pub fn could_be_renamed(&self, mark: Mark, changed: Time) -> bool {
+        self.trail.mark.is_some_and(|own| {
+            own.is_same_file(mark) || (own.digest == mark.digest && changed >= self.since)
+        })
+    }
+
+    fn is_renamed(&self, path: &str) -> io::Result<bool> {
+        Ok(self
+            .vault
+            .read(path)?
+            .is_some_and(|found| self.could_be_renamed(found.mark(), found.meta.changed)))
     }
 
     fn has_its_name(&self, file: &str) -> bool {

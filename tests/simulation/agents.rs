@@ -265,6 +265,7 @@ impl World {
                     .replace("verify: it\n", "")
                     .replace("max_iterations: 3", "max_iterations: 9");
                 self.save(&path, &text, false);
+                self.tasks[task].is_unseen = true;
             }
             _ => {}
         }

@@ -105,6 +105,7 @@ fn pass_time(world: &mut World) {
         world.files.now += TimeDelta::seconds(1);
     }
     world.complete_synced_moves();
+    world.latest = world.latest.max(world.files.now);
     world.files.now += TimeDelta::seconds(seconds);
     if seconds < 0 {
         world.witness.starts.clear();

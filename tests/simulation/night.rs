@@ -15,8 +15,8 @@ const CURIOUS: usize = 12;
 const EXPENSIVE: usize = 20;
 const JOB_TAKES: TimeDelta = TimeDelta::minutes(2);
 /// Minutes after the night's start.
-const USAGE_LIMITS: [(i64, i64); 2] = [(30, 120), (200, 260)];
-const OUTAGE: (i64, i64) = (150, 153);
+const USAGE_LIMITS: [(i64, i64); 2] = [(30, 120), (185, 260)];
+const OUTAGE: (i64, i64) = (125, 128);
 
 fn at(minutes: i64) -> Time {
     "2027-01-02T22:00:00Z".parse::<Time>().unwrap() + TimeDelta::minutes(minutes)

@@ -1,7 +1,8 @@
 //! People, their editors, their sync tools and git.
 //!
 //! They keep to what can be told apart: nobody both rewrites and renames a note between two looks,
-//! and the halves of a synced move are seconds apart, not minutes.
+//! and the halves of a synced move are seconds apart, not minutes, by a clock that has not been
+//! set back since the loop began.
 
 use ralph::disk::{Place, Rename};
 
@@ -172,7 +173,10 @@ impl World {
     }
 
     fn begin_synced_move(&mut self, task: usize, from: &str, to: String) {
-        if self.files.find(&to).is_some() || self.tasks[task].live_loop.is_none() {
+        if self.files.find(&to).is_some()
+            || self.tasks[task].live_loop.is_none()
+            || self.files.now < self.latest
+        {
             return;
         }
         self.trace(format_args!("begin a synced move of {from} to {to}"));

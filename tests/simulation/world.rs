@@ -27,6 +27,8 @@ pub struct World {
     /// The engine has been killed, and whatever it still tries has no effect.
     pub is_dead: bool,
     pub outage: Option<ErrorKind>,
+    /// The time from which the clock has been set back, if that is still ahead.
+    pub latest: ralph::machine::Time,
     pub is_traced: bool,
 }
 
@@ -49,7 +51,7 @@ impl World {
         for folder in ["/vault/Needs_Action", "/vault/x", "/host"] {
             files.make_folder(folder).and_then(|_| files.sync(folder)).unwrap();
         }
-        let (tasks, supervisors, witness, operations, mishaps, is_dead, outage) =
+        let (tasks, supervisors, witness, operations, mishaps, is_dead, outage, latest) =
             Default::default();
         let is_traced = std::env::var_os("RALPH_SEED").is_some();
         Self {
@@ -62,6 +64,7 @@ impl World {
             mishaps,
             is_dead,
             outage,
+            latest,
             is_traced,
         }
     }

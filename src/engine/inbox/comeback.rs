@@ -25,9 +25,11 @@ impl Scene {
         now: Time,
     ) -> io::Result<Option<Entry>> {
         let digest = content.mark().digest;
-        let finished = self.host.finished(path)?.into_iter();
-        let last =
-            finished.filter(|one| name::composed(&one.task) == name::composed(path)).next_back();
+        let last = self
+            .host
+            .finished(path)?
+            .into_iter()
+            .rfind(|one| name::composed(&one.task) == name::composed(path));
         let has_its_text = last.as_ref().is_some_and(|last| last.digests.contains(&digest));
         let is_older =
             last.as_ref().is_some_and(|last| content.meta.modified < last.at - STAMP_LAG);

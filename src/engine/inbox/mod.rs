@@ -13,8 +13,7 @@ use crate::machine::queue::{Lane, Queue, Rank};
 use crate::machine::trail::Mark;
 use crate::machine::{RECHECK, Time};
 use crate::note::{Note, name};
-use crate::vault::Flag;
-use crate::vault::layout::in_inbox;
+use crate::vault::layout::{self, Concern, INBOX, in_inbox};
 use typing::Typing;
 
 #[derive(Default)]
@@ -189,7 +188,7 @@ impl Scene {
             Err(error) => return Some(error),
         };
         let is_link = || {
-            path != crate::vault::layout::INBOX
+            path != INBOX
                 && self.vault.stat(path).is_ok_and(|meta| {
                     meta.is_some_and(|meta| meta.kind == crate::disk::Kind::Other)
                 })
@@ -201,17 +200,23 @@ impl Scene {
         None
     }
 
+    /// Whether a file at this path would be a task, and no loop's note.
+    pub(super) fn is_free_task(&self, path: &str) -> bool {
+        layout::concern(path) == Concern::Inbox
+            && name::is_task(name::file_name(path))
+            && !self.is_ignored(path)
+            && !self.books.loops.values().any(|state| state.note.path == path)
+    }
+
+    fn is_ignored(&self, path: &str) -> bool {
+        self.config.rule(in_inbox(path)).is_some_and(|rule| rule.ignore)
+    }
+
     /// Reads the note at a path afresh. `None` if nothing is there that could be a task of its own.
     pub(super) fn look(&mut self, path: &str, now: Time) -> Option<(Entry, Option<Note>)> {
         let file = name::file_name(path);
-        let is_ignored = self.config.rule(in_inbox(path)).is_some_and(|rule| rule.ignore);
-        let is_taken = || self.books.loops.values().any(|state| state.note.path == path);
         let is_copy = !name::is_task(file) && name::is_conflict_copy(file);
-        if !(name::is_task(file) || is_copy)
-            || Flag::named(file).is_some()
-            || is_ignored
-            || is_taken()
-        {
+        if !self.is_free_task(path) && (!is_copy || self.is_ignored(path)) {
             return None;
         }
         let held = |reason: &str| Some((Entry::new(Standing::Held(reason.into())), None));
