@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 
 use super::inbox::{Change, Standing};
 use super::{Engine, Live, Notice, Scene};
@@ -123,15 +123,23 @@ impl<C: Crew> Engine<C> {
     }
 
     /// Whether the note turns out to be a loop's own, renamed, though no event has said so yet.
-    fn is_claimed(&mut self, path: &str, mark: Mark) -> io::Result<bool> {
+    fn is_claimed(&mut self, path: &str, mark: Mark) -> Result<bool> {
+        let mut suspects = Vec::new();
         for state in self.scene.books.loops.values() {
             if state.note.mark.is_some_and(|own| own.resembles(mark))
                 && !self.scene.vault.exists(&state.note.path)?
             {
-                self.stirred.insert(state.id.clone());
+                suspects.push(state.id.clone());
             }
         }
-        self.attend_stirred();
+        for id in suspects {
+            self.attend(&id);
+            ensure!(
+                !self.problems.contains_key(&id),
+                "{path} waits, because it may be the note of {id}"
+            );
+        }
+        self.read_inbox();
         Ok(!self.scene.inbox.entries.contains_key(path))
     }
 
