@@ -111,7 +111,7 @@ pub fn flood() {
     let measure = |(_stage, mut command): (Stage, Command)| {
         let (began, mut runner, mut peak) = (now(), Runner::start(&mut command), 0.0_f64);
         let ended = until(10_000, || {
-            peak = peak.max(runner.megabytes("status", "VmHWM"));
+            peak = peak.max(runner.megabytes("smaps_rollup", "Pss"));
             runner.0.try_wait().unwrap().is_some()
         });
         [(ended - began) / 1000.0, peak]
@@ -130,10 +130,9 @@ pub fn flood() {
         ("ralphy, JSON stream", &|| peers::ralphy("json", 1)),
     ];
     let rows = runners.map(|(name, runner)| (name, [(); 3].map(|()| measure(runner()))));
-    for (index, title) in
-        ["200 MB of output, seconds", "Its peak memory, MB (sum of each process's RSS)"]
-            .into_iter()
-            .enumerate()
+    for (index, title) in ["200 MB of output, seconds", "Its peak memory, MB (PSS, every 10 ms)"]
+        .into_iter()
+        .enumerate()
     {
         let mut table = Table::new(title);
         rows.iter().for_each(|(name, runs)| _ = table.row(name, &runs.map(|run| run[index])));

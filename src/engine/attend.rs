@@ -236,7 +236,6 @@ impl<C: Crew> Engine<C> {
         if seen.is_being_written {
             earliest(&mut live.plan.recheck, self.now + RECHECK);
         }
-        let is_current = live.published == Some(state.revision);
         let is_damaged =
             !seen.has_control || !seen.has_state || seen.status == StatusOnDisk::Missing;
         // Whoever is deleting or replacing these files is left to finish.
@@ -254,12 +253,20 @@ impl<C: Crew> Engine<C> {
         }
         let json = to_json(&StatusFile::of(state));
         if seen.status != StatusOnDisk::BeingWritten && (seen.has_swap || !seen.status.is(&json)) {
-            vault.write_status(&folder, &json, &seen.status)?;
+            let has_displaced_an_edit = vault.write_status(&folder, &json, &seen.status)?;
+            self.stirred.extend(has_displaced_an_edit.then(|| state.id.clone()));
         }
-        if !is_current || !seen.has_state {
-            vault.write_loop_state(state)?;
+        // The copy is for other machines, and no sync tool follows a burst of quick iterations.
+        match live.published.filter(|_| seen.has_state) {
+            Some((revision, _)) if revision == state.revision => {}
+            Some((_, at)) if state.stage().is_some() && (at..at + GRACE).contains(&self.now) => {
+                earliest(&mut live.plan.recheck, at + GRACE);
+            }
+            _ => {
+                vault.write_loop_state(state)?;
+                live.published = Some((state.revision, self.now));
+            }
         }
-        live.published = Some(state.revision);
         Ok(())
     }
 }

@@ -29,6 +29,8 @@ pub struct Custody {
     owner: Option<Owner>,
     owned_since: Time,
     device: u64,
+    /// The device of the folder beneath, if the vault is mounted on one.
+    beneath: Option<u64>,
     owner_seen: Option<Meta>,
     unavailable_until: Option<Time>,
     is_stirred: bool,
@@ -58,12 +60,15 @@ impl Custody {
             scene.record = Some(record);
         }
         let device = scene.vault.stat("")?.map_or(0, |meta| meta.device);
+        let parent = scene.vault.root().parent().map(|parent| scene.vault.disk().stat(parent));
+        let beneath = parent.and_then(|meta| Some(meta.ok()??.device)).filter(|&it| it != device);
         let owned_since =
             scene.vault.stat(OWNER)?.map_or(Time::MIN_UTC, |meta| meta.modified.min(now));
         Ok(Self {
             owner,
             owned_since,
             device,
+            beneath,
             mend_at: Some(now),
             dashboard_at: Some(now),
             ..Self::default()
@@ -163,7 +168,10 @@ impl<C: Crew> Engine<C> {
     fn look_at_vault(&mut self) -> Result<Option<Owner>> {
         let vault = &self.scene.vault;
         match vault.stat("")? {
-            Some(root) if root.device == self.custody.device || vault.exists(INBOX)? => {
+            Some(root)
+                if Some(root.device) != self.custody.beneath
+                    && (root.device == self.custody.device || vault.exists(INBOX)?) =>
+            {
                 self.custody.device = root.device
             }
             // An empty mount point must not be taken for a vault whose notes have all gone.

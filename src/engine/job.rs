@@ -114,10 +114,12 @@ impl<C> Engine<C> {
         };
         let agent =
             scene.config.agent_named(name).or_else(stand_in).map_err(|fault| anyhow!(fault))?;
-        let is_first_choice = scene
-            .config
-            .installed_agent(settings.agent.as_deref(), scene.has_program)
-            .is_ok_and(|first| first.name == name);
+        let is_first_choice = || {
+            scene
+                .config
+                .installed_agent(settings.agent.as_deref(), scene.has_program)
+                .is_ok_and(|first| first.name == name)
+        };
         let ledger = &scene.books.ledger;
         let own_budget = (settings.max_cost_is_set || !ledger.is_flat_rate(name))
             .then(|| state.tally.dollars_left(settings));
@@ -133,7 +135,7 @@ impl<C> Engine<C> {
         Ok(Call {
             agent,
             // A model's name means nothing to a fallback of another make.
-            model: settings.model.clone().filter(|_| is_first_choice),
+            model: settings.model.clone().filter(|_| is_first_choice()),
             resume: state.handover.session.clone().filter(|_| settings.context == Memory::Resume),
             budget_usd: own_budget
                 .into_iter()

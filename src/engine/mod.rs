@@ -21,6 +21,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 use crate::config::Config;
+use crate::format::to_json;
 use crate::host::Journal;
 use crate::machine::facts::Shutdown;
 use crate::machine::outcome::Outcome;
@@ -67,8 +68,8 @@ struct Live {
     /// When to take up the job that an earlier engine left out.
     recover_at: Option<Time>,
     plan: Decision,
-    /// The revision that the loop's folder shows.
-    published: Option<u64>,
+    /// The revision that the loop's folder has a copy of, and since when.
+    published: Option<(u64, Time)>,
     /// Since when files of Ralph's have been missing from that folder.
     damaged_since: Option<Time>,
     /// Where the note was last found, if that is none of the usual places.
@@ -175,6 +176,7 @@ impl<C: Crew> Engine<C> {
                 self.custody.stir_requests();
                 self.stirred.extend(request::loop_id(name::file_name(path)).map(Into::into));
             }
+            Concern::Loop(id) if self.is_own_status(id, path) => {}
             Concern::Loop(id) => self.stirred.extend([id.into()]),
             Concern::Nothing => {}
         }
@@ -285,6 +287,17 @@ impl<C: Crew> Engine<C> {
 
     pub fn take_notices(&mut self) -> Vec<Notice> {
         std::mem::take(&mut self.notices)
+    }
+
+    /// Whether an event is only the echo of Ralph's own write.
+    fn is_own_status(&self, id: &str, path: &str) -> bool {
+        let is_current = |state| {
+            self.scene.vault.read(path).is_ok_and(|found| {
+                found.is_some_and(|found| found.bytes == to_json(&StatusFile::of(state)).as_bytes())
+            })
+        };
+        name::file_name(path) == layout::STATUS
+            && self.scene.books.loops.get(id).is_some_and(is_current)
     }
 
     fn plans(&self) -> impl Iterator<Item = &Decision> {

@@ -22,9 +22,13 @@ fn is_hidden(c: char) -> bool {
 
 /// The text without terminal escapes and control characters.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    // Without an early exit the compiler vectorises this, and whole logs pass through here.
-    let plain = |byte: u8| (b' '..=b'~').contains(&byte) | (byte == b'\n') | (byte == b'\t');
-    if text.bytes().fold(true, |all, byte| all & plain(byte)) || !text.contains(is_hidden) {
+    // Whole logs pass through here. The compiler vectorises a block of fixed size with no early exit.
+    let plain = |byte: &u8| (b' '..=b'~').contains(byte) | (*byte == b'\n') | (*byte == b'\t');
+    let (blocks, rest) = text.as_bytes().as_chunks::<64>();
+    let is_plain = |block: &[u8; 64]| {
+        block.iter().fold(0, |others, byte| others | u8::from(!plain(byte))) == 0
+    };
+    if (blocks.iter().all(is_plain) && rest.iter().all(plain)) || !text.contains(is_hidden) {
         return Cow::Borrowed(text);
     }
     // Line by line, so that an escape that is never closed swallows no more than its line.

@@ -130,19 +130,21 @@ impl Vault {
     }
 
     /// Writes `status.json`. What it displaces stays for the next look, unless it is what was `seen`.
-    pub fn write_status(&self, folder: &str, json: &str, seen: &StatusOnDisk) -> io::Result<()> {
+    /// Says whether something stays.
+    pub fn write_status(&self, folder: &str, json: &str, seen: &StatusOnDisk) -> io::Result<bool> {
         let (swap, path) = (format!("{folder}/{SWAP}"), format!("{folder}/{STATUS}"));
         self.write(&swap, Place::Whole, json)?;
         match self.rename(&swap, &path, Rename::Exchange) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                return self.rename(&swap, &path, Rename::NoReplace);
+                return self.rename(&swap, &path, Rename::NoReplace).map(|()| false);
             }
             exchanged => exchanged?,
         }
-        if self.read(&swap)?.is_some_and(|displaced| seen.is(displaced.bytes)) {
+        let stays = self.read(&swap)?.is_some_and(|displaced| !seen.is(displaced.bytes));
+        if !stays {
             self.remove(&swap)?;
         }
-        Ok(())
+        Ok(stays)
     }
 
     /// Leaves all that another machine needs to carry the loop on.

@@ -53,6 +53,17 @@ struct Heard {
     is_out_of_watches: bool,
 }
 
+/// Files that come, go or are closed, but no single write and no read: a busy log wakes nobody.
+pub fn saves() -> EventKindMask {
+    match cfg!(target_os = "linux") {
+        true => {
+            EventKindMask::CORE.difference(EventKindMask::MODIFY_DATA) | EventKindMask::ACCESS_CLOSE
+        }
+        // Other systems report no closing.
+        false => EventKindMask::CORE,
+    }
+}
+
 impl Root {
     pub fn flat(path: PathBuf) -> Self {
         Self { path, mode: RecursiveMode::NonRecursive, watched: None }
@@ -64,16 +75,18 @@ impl Root {
 }
 
 impl Events {
-    /// What the watcher needs: files that come, go or are closed, but no single write and no read.
     pub fn of_vault(vault: &Path, poll: bool, bell: &Bell) -> Result<Self> {
-        let mask = EventKindMask::CORE.difference(EventKindMask::MODIFY_DATA)
-            | EventKindMask::ACCESS_CLOSE;
-        // Other systems report no closing.
-        let mask = if cfg!(target_os = "linux") { mask } else { EventKindMask::CORE };
         let roots = [INBOX, STATE, DONE].map(|folder| Root::deep(vault.join(folder)));
         let roots =
             roots.into_iter().chain([vault.into(), vault.join(HISTORY)].map(Root::flat)).collect();
-        Self::new(vault, roots, mask, |path| layout::concern(path) != Concern::Nothing, poll, bell)
+        Self::new(
+            vault,
+            roots,
+            saves(),
+            |path| layout::concern(path) != Concern::Nothing,
+            poll,
+            bell,
+        )
     }
 
     /// Every change in some folders, for following a log.
@@ -217,9 +230,12 @@ impl notify::EventHandler for Handler {
                 let relative = |path: &PathBuf| {
                     path.strip_prefix(&self.base).unwrap_or(path).to_string_lossy().into_owned()
                 };
-                heard
-                    .paths
-                    .extend(event.paths.iter().map(relative).filter(|path| (self.matters)(path)));
+                let mut paths =
+                    event.paths.iter().map(relative).filter(|path| (self.matters)(path)).peekable();
+                if paths.peek().is_none() {
+                    return;
+                }
+                heard.paths.extend(paths);
                 heard.has_new_folder |= match event.kind {
                     EventKind::Create(kind) => kind == CreateKind::Folder,
                     EventKind::Modify(ModifyKind::Name(_)) => {

@@ -36,8 +36,10 @@ impl Settled {
                 bell.ring();
             }
         };
-        let debouncer =
-            new_debouncer_opt(Config::default().with_timeout(SETTLE), handler, NoCache)?;
+        let config = Config::default()
+            .with_timeout(SETTLE)
+            .with_notify_config(notify::Config::default().with_event_kinds(super::events::saves()));
+        let debouncer = new_debouncer_opt(config, handler, NoCache)?;
         let mut settled =
             Self { file: file.into(), bytes: std::fs::read(file).ok(), is_stirred, debouncer };
         settled.watch();

@@ -15,6 +15,8 @@ use crate::vault::layout::{DONE, REPORT, done_path, ended_folder};
 
 /// Files are stamped by a clock that lags by up to this much.
 const STAMP_LAG: TimeDelta = TimeDelta::milliseconds(20);
+/// Syncthing puts a file in place first, and gives it its time only then.
+const RESTAMPING: TimeDelta = TimeDelta::milliseconds(500);
 
 impl Scene {
     /// The note's entry, if it is or may be a finished note come back.
@@ -53,6 +55,15 @@ impl Scene {
                 depends_on: vec![name::task_name(path), name::task_name(twin)],
                 ..Entry::new(Standing::Twin(reason))
             }));
+        }
+        let stamped_by = content.meta.changed + RESTAMPING;
+        if now < stamped_by
+            && stamped_by < now + RESTAMPING * 2
+            && let Some(filed_at) = last.as_ref().and_then(|last| last.filed_at.as_ref())
+            && self.vault.exists(filed_at)?
+        {
+            let later = Standing::Later("a sync tool may be bringing it back".into());
+            return Ok(Some(Entry { alarm: Some(stamped_by), ..Entry::new(later) }));
         }
         // A note that was moved back keeps its time. One that git has written is new.
         match last.filter(|last| has_its_text && content.meta.modified > last.at) {
