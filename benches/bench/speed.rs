@@ -87,7 +87,8 @@ pub fn at_rest() {
         pause(6000);
         let before = runner.context_switches();
         pause(10_000);
-        [runner.megabytes("smaps_rollup", "Pss"), runner.context_switches() - before]
+        let wake_ups = runner.context_switches() - before;
+        [runner.megabytes("smaps_rollup", "Pss"), runner.megabytes("smaps_rollup", "Pss_Anon"), wake_ups]
     };
     let idle = Stage::vault("hold", "");
     let watch = idle.ralph(&["watch"]);
@@ -98,7 +99,7 @@ pub fn at_rest() {
         ("ralphy", measure(peers::ralphy("hold", 1), true)),
     ];
     for (index, title) in
-        ["Memory while a silent agent works, MB (PSS)", "Wake-ups in 10 s of that"]
+        ["Memory while a silent agent works, MB (PSS)", "The part that is not shared program code, MB", "Wake-ups in 10 s of that"]
             .into_iter()
             .enumerate()
     {

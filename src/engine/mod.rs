@@ -8,6 +8,7 @@ mod admit;
 mod attend;
 mod custody;
 mod filing;
+mod folders;
 mod inbox;
 mod job;
 mod observe;

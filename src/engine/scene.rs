@@ -7,6 +7,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::Prompts;
+use super::folders::Lookups;
 use super::inbox::{Inbox, Standing};
 use crate::config::Config;
 use crate::disk::Content;
@@ -31,6 +32,7 @@ pub struct Scene {
     /// The loops that the vault knew better than the journal.
     pub(super) imported: BTreeSet<String>,
     pub(super) inbox: Inbox,
+    pub(super) lookups: Lookups,
 }
 
 /// How a note is read.
@@ -79,7 +81,7 @@ impl Scene {
             books,
             record,
             imported,
-            inbox: Inbox::default(),
+            inbox: Inbox::default(), lookups: Lookups::default(),
         })
     }
 

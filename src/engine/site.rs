@@ -1,12 +1,10 @@
 //! The core's questions about this machine, answered for one loop or note.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use super::Scene;
 use crate::agent::{Access, Kind};
-use crate::config::expand_home;
-use crate::disk;
 use crate::machine::ledger::Ceilings;
 use crate::machine::state::Place;
 use crate::machine::{Host, Loop};
@@ -35,13 +33,6 @@ impl Scene {
             ..self.site(&state.origin, state.outside)
         }
     }
-
-    /// The top of the git checkout that a folder lies in.
-    pub fn repository(&self, folder: &Path) -> Option<PathBuf> {
-        let has_git =
-            |folder: &&Path| matches!(self.vault.disk().stat(&folder.join(".git")), Ok(Some(_)));
-        folder.ancestors().find(has_git).map(Into::into)
-    }
 }
 
 impl Site<'_> {
@@ -49,33 +40,14 @@ impl Site<'_> {
         self.outside
     }
 
-    fn resolve(&self, workdir: &str) -> Result<PathBuf, String> {
-        let (vault, disk) = (&self.scene.vault, self.scene.vault.disk());
-        let path = vault.root().join(expand_home(Path::new(workdir)));
-        let found = disk
-            .resolve(&path)
-            .and_then(|real| real.map(|real| Ok((disk.stat(&real)?, real))).transpose());
-        match found.map_err(|error| format!("workdir: {error}"))? {
-            Some((Some(meta), real))
-                if meta.kind == disk::Kind::Folder && real.to_str().is_some() =>
-            {
-                Ok(real)
-            }
-            Some(_) => {
-                Err(format!("workdir: {} is not a folder with a UTF-8 name", path.display()))
-            }
-            None => Err(format!("workdir: {} does not exist", path.display())),
-        }
-    }
-
     fn is_known_workdir(&self, workdir: &str) -> bool {
-        let Ok(path) = self.resolve(workdir) else { return false };
+        let Ok(path) = self.scene.folder(Path::new(workdir)) else { return false };
         let mut listed = self
             .scene
             .config
             .workdirs
             .iter()
-            .filter_map(|known| self.scene.vault.disk().resolve(known).ok()?);
+            .flat_map(|known| self.scene.folder(known));
         // Inside `.git/` or `.obsidian/`, an agent would stand behind what protects them.
         let is_plain = |part: &std::ffi::OsStr| {
             !part.as_encoded_bytes().starts_with(b".") && part != STATE && part != HISTORY
@@ -145,7 +117,7 @@ impl Host for Site<'_> {
         let folder = settings
             .workdir
             .as_deref()
-            .map_or_else(|| Ok(root.into()), |workdir| self.resolve(workdir))?;
+            .map_or_else(|| Ok(root.into()), |workdir| self.scene.folder(Path::new(workdir)))?;
         if folder == root && settings.worktree != Some(true) {
             return Ok(Place::Vault);
         }

@@ -169,6 +169,7 @@ impl Scene {
     pub(super) fn read_inbox(&mut self, now: Time, mut changed: impl FnMut(Change)) {
         let ringing = self.inbox.alarms.iter().take_while(|&&(at, _)| at <= now);
         self.inbox.stirred.extend(ringing.map(|(_, path)| path.clone()));
+        self.lookups.keep(true);
         while let Some(path) = self.inbox.stirred.pop_first() {
             let mut entry = self.look(&path, now).map(|(entry, _)| entry);
             if entry.is_none() {
@@ -176,6 +177,7 @@ impl Scene {
             }
             self.inbox.put(&path, entry).map(&mut changed);
         }
+        self.lookups.keep(false);
     }
 
     /// In case the path is or was a folder. Returns why it could not be listed.
