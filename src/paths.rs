@@ -27,9 +27,9 @@ impl Paths {
     /// The vault must exist. A config that was named must too: a slip must not drop its limits.
     pub fn new(vault: &Path, config: Option<&Path>) -> Result<Self> {
         let config = match config {
-            Some(named) => fs_err::metadata(named)
-                .and_then(|_| std::path::absolute(named))
-                .context("cannot use the config")?,
+            Some(named) => {
+                fs_err::metadata(named).and_then(|_| std::path::absolute(named)).context("cannot use the config")?
+            }
             None => Xdg::new()?.config_dir().join("ralph/config.yaml"),
         };
         let paths = Self { vault: fs_err::canonicalize(vault)?, config };
@@ -44,12 +44,7 @@ impl Paths {
         self.scene_with(Config::load(&self.config)?, conversation, is_remote)
     }
 
-    pub fn scene_with(
-        &self,
-        config: Config,
-        conversation: Option<String>,
-        is_remote: bool,
-    ) -> Result<Scene> {
+    pub fn scene_with(&self, config: Config, conversation: Option<String>, is_remote: bool) -> Result<Scene> {
         let (vault, host) = self.folders(is_remote)?;
         Scene::load(vault, host, config, self.config.clone(), conversation)
     }

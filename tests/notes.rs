@@ -7,8 +7,7 @@ use ralph::note::{Key, Note, Settings, front_matter};
 use serde_json::{Value, json};
 
 fn settings(front: &str) -> Result<Value, String> {
-    let note = Note::read(format!("---\n{front}\n---\nText.").as_bytes())
-        .map_err(|flaw| flaw.to_string())?;
+    let note = Note::read(format!("---\n{front}\n---\nText.").as_bytes()).map_err(|flaw| flaw.to_string())?;
     Ok(json!(Settings::default().with(&note.keys)))
 }
 
@@ -65,22 +64,15 @@ fn what_is_ambiguous_or_unsafe_is_refused_by_name() {
         "context: old",
     ];
     for front in cases {
-        assert!(
-            settings(front).is_err_and(|fault| fault.starts_with(front.split(':').next().unwrap())),
-            "{front}"
-        );
+        assert!(settings(front).is_err_and(|fault| fault.starts_with(front.split(':').next().unwrap())), "{front}");
     }
     assert!(Note::read(b"---\nrequires_approval: true\nPay it.").is_err());
 }
 
 #[test]
 fn aliases_are_not_expanded() {
-    let levels: String =
-        (1..30).map(|level| format!("&a{level} [*a{0}, *a{0}, *a{0}], ", level - 1)).collect();
-    assert!(
-        settings(&format!("after: [&a0 x, {levels}]")).unwrap()["after"].as_array().unwrap().len()
-            < 100
-    );
+    let levels: String = (1..30).map(|level| format!("&a{level} [*a{0}, *a{0}, *a{0}], ", level - 1)).collect();
+    assert!(settings(&format!("after: [&a0 x, {levels}]")).unwrap()["after"].as_array().unwrap().len() < 100);
 }
 
 #[test]
@@ -100,11 +92,7 @@ fn a_promise_counts_only_as_the_writers_own_sentence() {
     ];
     for (answer, claims) in cases {
         let signals = Signals::read(&answer.replace("TAG", "<promise>OK</promise>"), "OK");
-        assert_eq!(
-            signals.promise,
-            if claims { Promise::Given } else { Promise::NearMiss },
-            "{answer}"
-        );
+        assert_eq!(signals.promise, if claims { Promise::Given } else { Promise::NearMiss }, "{answer}");
     }
 }
 
@@ -138,8 +126,7 @@ fn tricky() -> impl Strategy<Value = String> {
         "\t",
         "~",
     ];
-    prop::collection::vec(prop::sample::select(pieces.to_vec()), 0..25)
-        .prop_map(|pieces| pieces.concat())
+    prop::collection::vec(prop::sample::select(pieces.to_vec()), 0..25).prop_map(|pieces| pieces.concat())
 }
 
 proptest! {

@@ -26,8 +26,7 @@ struct Run {
 
 impl Run {
     fn new(kind: Kind, stdout: impl Into<Vec<u8>>, exit: Exit) -> Self {
-        let (name, command, args, env) =
-            ("a".into(), vec!["a".into()], Vec::new(), BTreeMap::new());
+        let (name, command, args, env) = ("a".into(), vec!["a".into()], Vec::new(), BTreeMap::new());
         let call = Call {
             agent: Agent { name, kind, command, args, env, access: Access::Full },
             model: None,
@@ -113,9 +112,7 @@ fn next_local(hour: u32, minute: u32) -> Option<Trouble> {
 
 fn expected(name: &str) -> (&'static str, Option<Trouble>) {
     match name.split_once('/').unwrap() {
-        (_, "plain") | ("claude", "usage-warning" | "resume" | "hook-defer-resume") => {
-            ("All done.", None)
-        }
+        (_, "plain") | ("claude", "usage-warning" | "resume" | "hook-defer-resume") => ("All done.", None),
         (_, "tool-call") => (PROMISED, None),
         (_, "promise-in-tool-result") => ("Not finished yet.", None),
         ("claude", "two-results") => ("second", None),
@@ -124,9 +121,7 @@ fn expected(name: &str) -> (&'static str, Option<Trouble>) {
         (_, "usage-limit" | "rate-limit-429") => ("", SOME_LIMIT),
         (_, "bad-key-401" | "not-logged-in") => ("", Some(Trouble::Login)),
         (_, "max-budget") => ("", Some(Trouble::Budget)),
-        (_, "overloaded-529" | "max-turns" | "resume-unknown" | "auto-mode-unavailable") => {
-            ("", Some(Trouble::Failed))
-        }
+        (_, "overloaded-529" | "max-turns" | "resume-unknown" | "auto-mode-unavailable") => ("", Some(Trouble::Failed)),
         (_, "root-skip-permissions" | "untrusted-folder" | "hook-defer" | "hook-stop-cap")
         | ("opencode", "permission-denied") => ("", None),
         _ => ("Finished.", None),
@@ -169,9 +164,7 @@ fn tokens_and_cost_are_counted() {
 
 #[test]
 fn a_resumed_run_counts_only_its_own_share() {
-    for (name, cost_usd, tokens_in) in
-        [("claude/resume", Some(0.0008), 100), ("codex/resume", None, 200)]
-    {
+    for (name, cost_usd, tokens_in) in [("claude/resume", Some(0.0008), 100), ("codex/resume", None, 200)] {
         let mut run = Run::captured(name);
         let whole = run.reply().session.unwrap();
         let total = Usage { cost_usd, tokens_in: 100, tokens_out: 20 };
@@ -275,10 +268,7 @@ fn damaged_run() -> impl Strategy<Value = Run> {
     let limit = format!("{PROMPT}é You've hit your limit · resets Jan 5, 2027 1:10 PM (UTC)");
     let mut runs = vec![Run::new(Kind::Plain, limit, Exit::Code(1)); 10];
     runs.extend(all_captures().iter().map(|name| Run::captured(name)));
-    let bytes = prop_oneof![
-        prop::collection::vec(any::<u8>(), 0..9),
-        "[0-9\n\"é:]{0,20}".prop_map(Vec::from)
-    ];
+    let bytes = prop_oneof![prop::collection::vec(any::<u8>(), 0..9), "[0-9\n\"é:]{0,20}".prop_map(Vec::from)];
     let splices = prop::collection::vec((any::<prop::sample::Index>(), bytes), 0..6);
     (prop::sample::select(runs), splices).prop_map(|(mut run, splices)| {
         for (place, bytes) in splices {

@@ -25,8 +25,7 @@ fn main() {
     if let Some(folder) = std::env::var_os(stand_in::FOLDER) {
         return stand_in::act(folder.as_ref());
     }
-    let wanted: Vec<String> =
-        std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    let wanted: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
     let names = MEASURES.map(|(name, _)| name);
     assert!(wanted.iter().all(|name| names.contains(&name.as_str())), "the measures are {names:?}");
     for (name, measure) in MEASURES {

@@ -9,19 +9,14 @@ use crate::stage::Stage;
 use crate::stand_in::now;
 
 fn program(path: &str) -> PathBuf {
-    PathBuf::from(
-        std::env::var_os("RALPH_PEERS")
-            .expect("`just bench` installs the peers and sets RALPH_PEERS"),
-    )
-    .join(path)
+    PathBuf::from(std::env::var_os("RALPH_PEERS").expect("`just bench` installs the peers and sets RALPH_PEERS"))
+        .join(path)
 }
 
 fn repository(mode: &'static str, files: &[(&str, &str)]) -> Stage {
     let stage = Stage::new(mode);
     files.iter().for_each(|(name, text)| fs::write(stage.work(name), text).unwrap());
-    for args in
-        ["init -q", "add .", "-c user.name=Bench -c user.email=bench@example.com commit -qm first"]
-    {
+    for args in ["init -q", "add .", "-c user.name=Bench -c user.email=bench@example.com commit -qm first"] {
         assert!(stage.command("git").args(args.split(' ')).status().unwrap().success());
     }
     stage
@@ -69,10 +64,7 @@ impl Floor {
     /// Returns the time at which it began.
     pub fn iterate(&self) -> f64 {
         let began = now();
-        self.count
-            .write_all_at(&began.to_le_bytes(), 0)
-            .and_then(|()| self.count.sync_data())
-            .unwrap();
+        self.count.write_all_at(&began.to_le_bytes(), 0).and_then(|()| self.count.sync_data()).unwrap();
         assert!(self.stage.command(self.stage.path("bin/claude")).status().unwrap().success());
         began
     }

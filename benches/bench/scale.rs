@@ -12,23 +12,14 @@ fn filled(waiting: usize, ended: usize) -> Stage {
     let stage = Stage::vault("finish", "");
     stage.drop_note("seed", "");
     stage.time(&["watch", "--until-idle"]);
-    let seed = fs::read_dir(stage.work("Ralph_History"))
-        .unwrap()
-        .flatten()
-        .find(|entry| entry.path().is_dir())
-        .unwrap();
-    let (id, status) = (
-        seed.file_name().into_string().unwrap(),
-        fs::read_to_string(seed.path().join("status.json")).unwrap(),
-    );
+    let seed =
+        fs::read_dir(stage.work("Ralph_History")).unwrap().flatten().find(|entry| entry.path().is_dir()).unwrap();
+    let (id, status) =
+        (seed.file_name().into_string().unwrap(), fs::read_to_string(seed.path().join("status.json")).unwrap());
     for index in 0..ended {
         let copy = format!("old{index}-0000");
         fs::create_dir(stage.work(&format!("Ralph_History/{copy}"))).unwrap();
-        fs::write(
-            stage.work(&format!("Ralph_History/{copy}/status.json")),
-            status.replace(&id, &copy),
-        )
-        .unwrap();
+        fs::write(stage.work(&format!("Ralph_History/{copy}/status.json")), status.replace(&id, &copy)).unwrap();
         fs::write(stage.work(&format!("Done/old{index}.md")), "Done long ago.\n").unwrap();
     }
     fs::create_dir(stage.work("busy")).unwrap();
@@ -51,42 +42,37 @@ pub fn large_vault() {
         &["resume", "hold"],
         &["start", "Finish this"],
     ];
-    let measure =
-        |stage: &Stage| {
-            let mut rows = vec![(
-                "first `history`, which makes its index".to_owned(),
-                vec![stage.time(&["history", "--limit", "10"])],
-            )];
-            let ready = samples(5, |index| {
-                stage.drop_note(&format!("finish-early{index}"), "jump_queue: true");
-                let (launched, mut watcher) = (now(), Runner::start(&mut stage.ralph(&["watch"])));
-                let ready =
-                    until(1000, || stage.work(&format!("Done/finish-early{index}.md")).exists())
-                        - launched;
-                // Only the watcher: the next one takes up the loop that keeps the others waiting.
-                watcher.0.kill().and_then(|()| watcher.0.wait()).unwrap();
-                ready
-            });
-            rows.push(("watcher's launch to a first task done".into(), ready));
-            let watcher = stage.watch();
-            rows.push(("note dropped to agent started".into(), drops(stage, 100)));
-            rows.extend(commands.map(|args| {
-                (format!("ralph {}", args.join(" ")), samples(15, |_| stage.time(args)))
-            }));
-            rows.push((
-                "the watcher's memory, MB".into(),
-                vec![field(format!("/proc/{}/smaps_rollup", watcher.0.id()), "Pss") / 1000.0],
-            ));
-            stage.time(&["stop"]);
-            stage.time(&["abort", "--all"]);
-            until(10_000, || {
-                !fs::read_dir(stage.work("Ralph_State"))
-                    .unwrap()
-                    .flatten()
-                    .any(|entry| entry.path().join("status.json").exists())
-            });
-            rows
-        };
+    let measure = |stage: &Stage| {
+        let mut rows = vec![(
+            "first `history`, which makes its index".to_owned(),
+            vec![stage.time(&["history", "--limit", "10"])],
+        )];
+        let ready = samples(5, |index| {
+            stage.drop_note(&format!("finish-early{index}"), "jump_queue: true");
+            let (launched, mut watcher) = (now(), Runner::start(&mut stage.ralph(&["watch"])));
+            let ready = until(1000, || stage.work(&format!("Done/finish-early{index}.md")).exists()) - launched;
+            // Only the watcher: the next one takes up the loop that keeps the others waiting.
+            watcher.0.kill().and_then(|()| watcher.0.wait()).unwrap();
+            ready
+        });
+        rows.push(("watcher's launch to a first task done".into(), ready));
+        let watcher = stage.watch();
+        rows.push(("note dropped to agent started".into(), drops(stage, 100)));
+        rows.extend(commands.map(|args| (format!("ralph {}", args.join(" ")), samples(15, |_| stage.time(args)))));
+        rows.push((
+            "the watcher's memory, MB".into(),
+            vec![field(format!("/proc/{}/smaps_rollup", watcher.0.id()), "Pss") / 1000.0],
+        ));
+        stage.time(&["stop"]);
+        stage.time(&["abort", "--all"]);
+        until(10_000, || {
+            !fs::read_dir(stage.work("Ralph_State"))
+                .unwrap()
+                .flatten()
+                .any(|entry| entry.path().join("status.json").exists())
+        });
+        rows
+    };
     let (small, large) = (measure(&filled(0, 0)), measure(&filled(10_000, 100_000)));
     let mut table = Table::new("An empty vault; 10,000 waiting and 100,000 ended, ms");
     for ((name, small), (_, large)) in small.iter().zip(&large) {
@@ -103,17 +89,12 @@ pub fn large_repository() {
     }
     assert!(stage.command("git").args(["init", "-q", "code"]).status().unwrap().success());
     rustix::fs::sync();
-    for (mode, name) in
-        [("work", "the agent keeps to one file"), ("roam", "it changes a different file each time")]
-    {
+    for (mode, name) in [("work", "the agent keeps to one file"), ("roam", "it changes a different file each time")] {
         stage.drop_note(mode, "workdir: code\nworktree: false\nmax_iterations: 60");
         stage.time(&["watch", "--until-idle"]);
         table.row(name, &stage.gaps());
         stage.time(&["abort", "--all"]);
-        table.row(
-            "  the loop's end, with its list of changed files",
-            &[stage.time(&["watch", "--until-idle"])],
-        );
+        table.row("  the loop's end, with its list of changed files", &[stage.time(&["watch", "--until-idle"])]);
         fs::remove_file(stage.path("stamps")).unwrap();
     }
 }
@@ -124,10 +105,7 @@ pub fn drain() {
         let stage = Stage::vault("finish", "");
         samples(count, |index| stage.drop_note(&format!("task{index}"), ""));
         rustix::fs::sync();
-        table.row(
-            &format!("{count} notes"),
-            &[stage.time(&["watch", "--until-idle"]) / count as f64],
-        );
+        table.row(&format!("{count} notes"), &[stage.time(&["watch", "--until-idle"]) / count as f64]);
         assert_eq!(stage.stamps("start").len(), count);
     }
 }
@@ -140,10 +118,8 @@ pub fn crowd() {
     pause(1000);
     let mut table = Table::new("Beside 200 loops that each log 10 lines a second, ms");
     time_gestures(&stage, &mut table, 20);
-    table.base(
-        "the watcher's memory, MB (RSS)",
-        &[field(format!("/proc/{}/status", watcher.0.id()), "VmRSS") / 1000.0],
-    );
+    table
+        .base("the watcher's memory, MB (RSS)", &[field(format!("/proc/{}/status", watcher.0.id()), "VmRSS") / 1000.0]);
     table.base("with all its supervisors, MB (PSS)", &[watcher.megabytes("smaps_rollup", "Pss")]);
 }
 
@@ -153,11 +129,9 @@ pub fn marathon() {
     stage.drop_note("task", "max_iterations: 1000");
     let folder = stage.live("task");
     let rows = [1000, 100_000].map(|count| {
-        fs::write(folder.join("control.md"), format!("---\nmax_iterations: {count}\n---\n"))
-            .unwrap();
-        let has_arrived = |status: String| {
-            status.contains("needs_review") && status.contains(&format!("\"iteration\": {count},"))
-        };
+        fs::write(folder.join("control.md"), format!("---\nmax_iterations: {count}\n---\n")).unwrap();
+        let has_arrived =
+            |status: String| status.contains("needs_review") && status.contains(&format!("\"iteration\": {count},"));
         until(200_000, || fs::read_to_string(folder.join("status.json")).is_ok_and(has_arrived));
         pause(6000);
         let files = |pid: &u32| fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count();

@@ -98,10 +98,13 @@ pub fn at_rest() {
         ("ralph-orchestrator", measure(peers::orchestrator("hold", 1), true)),
         ("ralphy", measure(peers::ralphy("hold", 1), true)),
     ];
-    for (index, title) in
-        ["Memory while a silent agent works, MB (PSS)", "The part that is not shared program code, MB", "Wake-ups in 10 s of that"]
-            .into_iter()
-            .enumerate()
+    for (index, title) in [
+        "Memory while a silent agent works, MB (PSS)",
+        "The part that is not shared program code, MB",
+        "Wake-ups in 10 s of that",
+    ]
+    .into_iter()
+    .enumerate()
     {
         let mut table = Table::new(title);
         rows.iter().for_each(|(name, values)| _ = table.row(name, &[values[index]]));
@@ -131,9 +134,8 @@ pub fn flood() {
         ("ralphy, JSON stream", &|| peers::ralphy("json", 1)),
     ];
     let rows = runners.map(|(name, runner)| (name, [(); 3].map(|()| measure(runner()))));
-    for (index, title) in ["200 MB of output, seconds", "Its peak memory, MB (PSS, every 10 ms)"]
-        .into_iter()
-        .enumerate()
+    for (index, title) in
+        ["200 MB of output, seconds", "Its peak memory, MB (PSS, every 10 ms)"].into_iter().enumerate()
     {
         let mut table = Table::new(title);
         rows.iter().for_each(|(name, runs)| _ = table.row(name, &runs.map(|run| run[index])));
@@ -154,23 +156,18 @@ pub fn time_gestures(stage: &Stage, table: &mut Table, count: usize) {
         stage.drop_note(&name, "requires_approval: true");
         let folder = stage.live(&name);
         let request = format!("APPROVAL_{}_1.md", folder.file_name().unwrap().display());
-        let [from, to] = ["Pending_Approval", "Approved"]
-            .map(|place| stage.work(&format!("Ralph_State/{place}/{request}")));
+        let [from, to] =
+            ["Pending_Approval", "Approved"].map(|place| stage.work(&format!("Ralph_State/{place}/{request}")));
         rows[0].push(stage.time_to_start(|| at(&|| fs::rename(&from, &to))));
 
         let stopped = at(&|| fs::write(folder.join(".ralph_stop"), ""));
         rows[1].push(
-            until(100, || {
-                fs::read_to_string(folder.join("status.json")).unwrap().contains("\"stopping\"")
-            }) - stopped,
+            until(100, || fs::read_to_string(folder.join("status.json")).unwrap().contains("\"stopping\"")) - stopped,
         );
 
         let agent = format!("/proc/{}", stage.stamps("start").last().unwrap().1);
         let aborted = at(&|| {
-            fs::rename(
-                stage.work(&format!("Needs_Action/{name}.md")),
-                stage.work(&format!("Ralph_History/{name}.md")),
-            )
+            fs::rename(stage.work(&format!("Needs_Action/{name}.md")), stage.work(&format!("Ralph_History/{name}.md")))
         });
         rows[2].push(until(100, || !Path::new(&agent).exists()) - aborted);
         until(1000, || !folder.exists());
@@ -194,9 +191,7 @@ pub fn attach() {
     stage.live("task");
     let mut attach = Runner::start(stage.ralph(&["attach"]).stdout(Stdio::piped()));
     let lines = BufReader::new(attach.0.stdout.take().unwrap()).lines().map_while(Result::ok);
-    let delays: Vec<f64> = lines
-        .filter_map(|line| Some(now() - line.split_once("said at ")?.1.parse::<f64>().ok()?))
-        .take(50)
-        .collect();
+    let delays: Vec<f64> =
+        lines.filter_map(|line| Some(now() - line.split_once("said at ")?.1.parse::<f64>().ok()?)).take(50).collect();
     Table::new("A line from the agent to `ralph attach`, ms").row("ralph", &delays);
 }

@@ -10,7 +10,8 @@ use rustix::process::{Pid, Signal, kill_process};
 use crate::stand_in::{self, now};
 
 /// Only the ceilings differ from the defaults, since they would end a measure early.
-const CONFIG: &str = "agent: plain\nagents: {plain: {command: [claude]}}\nceilings: {max_iterations: 0, iterations_per_hour: 0}\n";
+const CONFIG: &str =
+    "agent: plain\nagents: {plain: {command: [claude]}}\nceilings: {max_iterations: 0, iterations_per_hour: 0}\n";
 
 pub struct Stage {
     folder: tempfile::TempDir,
@@ -36,18 +37,10 @@ pub fn until(microseconds: u64, mut holds: impl FnMut() -> bool) -> f64 {
 
 impl Stage {
     pub fn new(mode: &'static str) -> Self {
-        let stage = Self {
-            folder: tempfile::Builder::new().prefix("ralph-bench-").tempdir().unwrap(),
-            mode,
-        };
-        ["bin", "home/.config/ralph", "work"]
-            .iter()
-            .for_each(|folder| fs::create_dir_all(stage.path(folder)).unwrap());
-        let tools = ["sh", "git", "node", "env", "which", "bwrap"]
-            .map(|name| Some((name, which::which(name).ok()?)));
-        for (name, program) in
-            tools.into_iter().flatten().chain([("claude", std::env::current_exe().unwrap())])
-        {
+        let stage = Self { folder: tempfile::Builder::new().prefix("ralph-bench-").tempdir().unwrap(), mode };
+        ["bin", "home/.config/ralph", "work"].iter().for_each(|folder| fs::create_dir_all(stage.path(folder)).unwrap());
+        let tools = ["sh", "git", "node", "env", "which", "bwrap"].map(|name| Some((name, which::which(name).ok()?)));
+        for (name, program) in tools.into_iter().flatten().chain([("claude", std::env::current_exe().unwrap())]) {
             std::os::unix::fs::symlink(program, stage.path("bin").join(name)).unwrap();
         }
         stage
@@ -56,8 +49,7 @@ impl Stage {
     /// With a vault as the work folder, and these lines added to the config.
     pub fn vault(mode: &'static str, config: &str) -> Self {
         let stage = Self::new(mode);
-        fs::write(stage.path("home/.config/ralph/config.yaml"), format!("{CONFIG}{config}"))
-            .unwrap();
+        fs::write(stage.path("home/.config/ralph/config.yaml"), format!("{CONFIG}{config}")).unwrap();
         stage.time(&["init"]);
         stage
     }
@@ -72,11 +64,7 @@ impl Stage {
 
     pub fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
-        command
-            .env_clear()
-            .env("HOME", self.path("home"))
-            .env("PATH", self.path("bin"))
-            .current_dir(self.work(""));
+        command.env_clear().env("HOME", self.path("home")).env("PATH", self.path("bin")).current_dir(self.work(""));
         command.env(stand_in::FOLDER, self.folder.path()).env(stand_in::MODE, self.mode);
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
         command
@@ -107,8 +95,7 @@ impl Stage {
 
     /// Moves a note in, and returns the time of the move.
     pub fn drop_note(&self, name: &str, front: &str) -> f64 {
-        fs::write(self.path("draft"), format!("---\n{front}\n---\nDo the task called {name}.\n"))
-            .unwrap();
+        fs::write(self.path("draft"), format!("---\n{front}\n---\nDo the task called {name}.\n")).unwrap();
         let dropped = now();
         fs::rename(self.path("draft"), self.work(&format!("Needs_Action/{name}.md"))).unwrap();
         dropped
@@ -117,14 +104,10 @@ impl Stage {
     /// The folder of the live loop whose id begins so.
     pub fn live(&self, name: &str) -> PathBuf {
         let find = || {
-            fs::read_dir(self.work("Ralph_State"))
-                .unwrap()
-                .flatten()
-                .map(|entry| entry.path())
-                .find(|path| {
-                    path.file_name().unwrap().to_str().unwrap().starts_with(&format!("{name}-"))
-                        && path.join("state.json").exists()
-                })
+            fs::read_dir(self.work("Ralph_State")).unwrap().flatten().map(|entry| entry.path()).find(|path| {
+                path.file_name().unwrap().to_str().unwrap().starts_with(&format!("{name}-"))
+                    && path.join("state.json").exists()
+            })
         };
         until(1000, || find().is_some());
         find().unwrap()
@@ -136,11 +119,7 @@ impl Stage {
             let (time, pid) = line.strip_prefix(kind)?.trim().split_once(' ')?;
             Some((time.parse().ok()?, pid.parse().ok()?))
         };
-        fs::read_to_string(self.path("stamps"))
-            .unwrap_or_default()
-            .lines()
-            .filter_map(parse)
-            .collect()
+        fs::read_to_string(self.path("stamps")).unwrap_or_default().lines().filter_map(parse).collect()
     }
 
     /// Waits for the agent's start number `index`, from 0.
@@ -159,11 +138,7 @@ impl Stage {
 
     /// From each end of the agent to its next start.
     pub fn gaps(&self) -> Vec<f64> {
-        self.stamps("end")
-            .iter()
-            .zip(&self.stamps("start")[1..])
-            .map(|(end, start)| start.0 - end.0)
-            .collect()
+        self.stamps("end").iter().zip(&self.stamps("start")[1..]).map(|(end, start)| start.0 - end.0).collect()
     }
 }
 
@@ -176,22 +151,18 @@ impl Runner {
     pub fn processes(&self) -> Vec<u32> {
         let agent = std::env::current_exe().unwrap();
         let mut all = self.tree();
-        all.retain(|pid| {
-            fs::read_link(format!("/proc/{pid}/exe")).is_ok_and(|program| program != agent)
-        });
+        all.retain(|pid| fs::read_link(format!("/proc/{pid}/exe")).is_ok_and(|program| program != agent));
         all
     }
 
     /// The sum of a field of `/proc/PID/<file>` over its processes, in MB.
     pub fn megabytes(&self, file: &str, name: &str) -> f64 {
-        self.processes().iter().map(|pid| field(format!("/proc/{pid}/{file}"), name)).sum::<f64>()
-            / 1000.0
+        self.processes().iter().map(|pid| field(format!("/proc/{pid}/{file}"), name)).sum::<f64>() / 1000.0
     }
 
     pub fn context_switches(&self) -> f64 {
         let switches = |thread: PathBuf| {
-            ["voluntary_ctxt_switches", "nonvoluntary_ctxt_switches"]
-                .map(|name| field(thread.join("status"), name))
+            ["voluntary_ctxt_switches", "nonvoluntary_ctxt_switches"].map(|name| field(thread.join("status"), name))
         };
         self.processes().into_iter().flat_map(threads).flat_map(switches).sum()
     }
@@ -199,9 +170,8 @@ impl Runner {
     fn tree(&self) -> Vec<u32> {
         let (mut all, mut next) = (vec![self.0.id()], 0);
         while let Some(&pid) = all.get(next) {
-            let children: String = threads(pid)
-                .flat_map(|thread| fs::read_to_string(thread.join("children")))
-                .collect();
+            let children: String =
+                threads(pid).flat_map(|thread| fs::read_to_string(thread.join("children"))).collect();
             all.extend(children.split_whitespace().flat_map(str::parse::<u32>));
             next += 1;
         }
@@ -222,17 +192,11 @@ impl Drop for Runner {
 }
 
 pub fn threads(pid: u32) -> impl Iterator<Item = PathBuf> {
-    fs::read_dir(format!("/proc/{pid}/task"))
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|thread| thread.path())
+    fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten().map(|thread| thread.path())
 }
 
 pub fn field(file: impl AsRef<Path>, name: &str) -> f64 {
     let text = fs::read_to_string(file).unwrap_or_default();
-    let value = text
-        .lines()
-        .find_map(|line| line.strip_prefix(name)?.strip_prefix(':')?.split_whitespace().next());
+    let value = text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')?.split_whitespace().next());
     value.map_or(0.0, |value| value.parse().unwrap())
 }

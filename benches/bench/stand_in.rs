@@ -31,8 +31,7 @@ pub fn act(folder: &Path) {
     if std::fs::metadata("/dev/stdin").is_ok_and(|stdin| stdin.file_type().is_fifo()) {
         std::io::stdin().read_to_end(&mut Vec::new()).unwrap();
     }
-    let (task, default) =
-        (std::env::var("RALPH_TASK").unwrap_or_default(), std::env::var(MODE).unwrap());
+    let (task, default) = (std::env::var("RALPH_TASK").unwrap_or_default(), std::env::var(MODE).unwrap());
     let named = MODES.into_iter().find(|mode| task.rsplit('/').next().unwrap().starts_with(mode));
     match named.unwrap_or(&default) {
         "work" => work("progress", began),

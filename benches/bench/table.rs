@@ -18,14 +18,9 @@ impl Table {
 
     pub fn row(&mut self, name: &str, samples: &[f64]) -> &mut Self {
         let median = percentile(samples, 50);
-        let ratio =
-            Some(median / *self.first.get_or_insert(median)).filter(|ratio| ratio.is_finite());
+        let ratio = Some(median / *self.first.get_or_insert(median)).filter(|ratio| ratio.is_finite());
         let ratio = ratio.map_or("-".into(), |ratio| format!("{ratio:.2}"));
-        println!(
-            "  {name:<56} {median:>9.2} {:>9.2} {ratio:>7} {:>6}",
-            percentile(samples, 95),
-            samples.len()
-        );
+        println!("  {name:<56} {median:>9.2} {:>9.2} {ratio:>7} {:>6}", percentile(samples, 95), samples.len());
         self
     }
 

@@ -62,9 +62,7 @@ impl Bounds {
     /// The path that an agent means, who stands in `folder`.
     pub fn locate(&self, folder: &Path, path: &str) -> PathBuf {
         let starts = [("~", &self.home), ("$HOME", &self.home), ("$RALPH_VAULT", &self.vault)];
-        let expand = |(name, start): (&str, &PathBuf)| {
-            Some(start.join(Path::new(path).strip_prefix(name).ok()?))
-        };
+        let expand = |(name, start): (&str, &PathBuf)| Some(start.join(Path::new(path).strip_prefix(name).ok()?));
         starts.into_iter().find_map(expand).unwrap_or_else(|| folder.join(path))
     }
 
@@ -140,8 +138,7 @@ impl Patterns {
             builder.add_line(None, &line).with_context(|| format!("bad `protect`: {pattern}"))?;
             if !line.contains(['*', '?', '[', '!']) {
                 named.push(start.join(line.trim_matches('/')));
-                named
-                    .extend(pattern.starts_with('/').then(|| pattern.trim_end_matches('/').into()));
+                named.extend(pattern.starts_with('/').then(|| pattern.trim_end_matches('/').into()));
             }
         }
         let (at_home, anywhere) = (at_home.build()?, anywhere.build()?);

@@ -53,12 +53,8 @@ pub enum Kind {
 
 impl Kind {
     /// The CLIs that need no config, by the name of their program, in order of preference.
-    pub const BUILT_IN: [(&str, Self); 4] = [
-        ("claude", Self::Claude),
-        ("codex", Self::Codex),
-        ("gemini", Self::Gemini),
-        ("opencode", Self::OpenCode),
-    ];
+    pub const BUILT_IN: [(&str, Self); 4] =
+        [("claude", Self::Claude), ("codex", Self::Codex), ("gemini", Self::Gemini), ("opencode", Self::OpenCode)];
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -104,8 +104,8 @@ pub struct Protect {
 
 impl Default for Protect {
     fn default() -> Self {
-        let [write, read, run, except_hosts] = [WRITE, READ, RUN, EXCEPT_HOSTS]
-            .map(|list| list.iter().map(|&entry| entry.to_owned()).collect());
+        let [write, read, run, except_hosts] =
+            [WRITE, READ, RUN, EXCEPT_HOSTS].map(|list| list.iter().map(|&entry| entry.to_owned()).collect());
         Self { write, read, run, except_hosts }
     }
 }

@@ -12,9 +12,7 @@ use crate::vault::request::{self, BACKLOG};
 
 /// Approve a request
 #[derive(clap::Args)]
-#[command(
-    after_help = "Examples:\n  ralph approve\n  ralph approve fix-login --answer \"Use SQLite\""
-)]
+#[command(after_help = "Examples:\n  ralph approve\n  ralph approve fix-login --answer \"Use SQLite\"")]
 pub struct Approve {
     #[command(flatten)]
     reply: Reply,
@@ -57,9 +55,8 @@ impl Reply {
         let scene = place.scene()?;
         let mut files = scene.vault.pending()?;
         if let Some(typed) = self.name.typed() {
-            let is_named = |file: &String| {
-                name::stem(file) == name::stem(typed) || request::loop_id(file) == Some(typed)
-            };
+            let is_named =
+                |file: &String| name::stem(file) == name::stem(typed) || request::loop_id(file) == Some(typed);
             let id = if files.iter().any(is_named) || typed == BACKLOG {
                 None
             } else {
@@ -79,15 +76,8 @@ impl Reply {
             ),
         };
         scene.vault.give_answer(file, approved, always, self.answer.as_deref())?;
-        say(format!(
-            "{} {}",
-            if approved { "Approved" } else { "Rejected" },
-            describe(&scene, file)
-        ))?;
-        steer::mention_watcher(
-            &scene,
-            request::loop_id(file).and_then(|id| scene.books.loops.get(id)),
-        )
+        say(format!("{} {}", if approved { "Approved" } else { "Rejected" }, describe(&scene, file)))?;
+        steer::mention_watcher(&scene, request::loop_id(file).and_then(|id| scene.books.loops.get(id)))
     }
 }
 

@@ -22,9 +22,8 @@ pub struct Display {
 
 impl Display {
     pub fn new(vault: &Path) -> Self {
-        let terminal = std::io::stdout()
-            .is_terminal()
-            .then(|| MultiProgress::with_draw_target(ProgressDrawTarget::stdout()));
+        let terminal =
+            std::io::stdout().is_terminal().then(|| MultiProgress::with_draw_target(ProgressDrawTarget::stdout()));
         Self { vault: vault.into(), terminal, bars: BTreeMap::new() }
     }
 
@@ -35,8 +34,7 @@ impl Display {
                 format!("iteration {} of {}", status.iteration, status.max_iterations)
             }
             (state, Some(reason)) if state.is_final() => {
-                let cost =
-                    dollars(status.cost_usd).map(|cost| format!(", {cost}")).unwrap_or_default();
+                let cost = dollars(status.cost_usd).map(|cost| format!(", {cost}")).unwrap_or_default();
                 let report = self.vault.join(ended_folder(&status.id)).join(REPORT);
                 format!(
                     "{reason} ({}, {}{cost}). Report: {}",
@@ -45,11 +43,9 @@ impl Display {
                     report.display()
                 )
             }
-            (state, Some(reason)) if state.asks() => format!(
-                "{1} Answer with `ralph approve {0}` or `ralph reject {0}`",
-                status.id,
-                text::sentence(reason)
-            ),
+            (state, Some(reason)) if state.asks() => {
+                format!("{1} Answer with `ralph approve {0}` or `ralph reject {0}`", status.id, text::sentence(reason))
+            }
             (_, reason) => reason.clone().unwrap_or_default(),
         };
         format!(
@@ -66,8 +62,8 @@ impl Display {
             return self.bars.remove(&status.id).iter().for_each(ProgressBar::finish_and_clear);
         }
         let bar = self.bars.entry(status.id.clone()).or_insert_with(|| {
-            let style = ProgressStyle::with_template("{bar:10.cyan} {pos}/{len} {wide_msg}")
-                .expect("the template is valid");
+            let style =
+                ProgressStyle::with_template("{bar:10.cyan} {pos}/{len} {wide_msg}").expect("the template is valid");
             terminal.add(ProgressBar::no_length().with_style(style))
         });
         bar.set_length(status.max_iterations.into());

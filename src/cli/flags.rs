@@ -10,32 +10,20 @@ pub struct KeyFlags(pub Keys);
 /// The name of a key's value (none for a switch), and its help.
 fn describe(key: Key) -> (Option<&'static str>, &'static str) {
     match key {
-        Key::MaxIterations => {
-            (Some("N"), "Ask for a review after so many iterations [default: 10]")
-        }
+        Key::MaxIterations => (Some("N"), "Ask for a review after so many iterations [default: 10]"),
         Key::Timeout => (Some("TIME"), "The longest that an iteration may take [default: 1h]"),
         Key::IdleTimeout => (Some("TIME"), "The longest that it may give no output [default: 15m]"),
         Key::MaxCost => (Some("USD"), "Ask for a review at this cost [default: 20]"),
-        Key::StallAfter => {
-            (Some("N"), "Ask for a review after so many iterations without progress [default: 3]")
-        }
-        Key::CompletionPromise => {
-            (Some("TEXT"), "What the agent puts in <promise> tags [default: TASK_COMPLETE]")
-        }
+        Key::StallAfter => (Some("N"), "Ask for a review after so many iterations without progress [default: 3]"),
+        Key::CompletionPromise => (Some("TEXT"), "What the agent puts in <promise> tags [default: TASK_COMPLETE]"),
         Key::WatchFile => (Some("FILE"), "Finish only when this file has moved to the done folder"),
         Key::DoneFolder => (Some("DIR"), "Where the watched file has to go [default: Done]"),
         Key::DoneWhen => (Some("TEXT"), "What finished means, in words"),
-        Key::Verify => {
-            (Some("CMD"), "A check that must pass: a shell command, or a name from the config")
-        }
+        Key::Verify => (Some("CMD"), "A check that must pass: a shell command, or a name from the config"),
         Key::Agent => (Some("NAME"), "The agent"),
         Key::Model => (Some("NAME"), "The agent's model"),
-        Key::Workdir => {
-            (Some("DIR"), "Where to work [default: this git repository, or else the vault]")
-        }
-        Key::Worktree => {
-            (None, "Work on a branch of its own [default: in a repository other than the vault's]")
-        }
+        Key::Workdir => (Some("DIR"), "Where to work [default: this git repository, or else the vault]"),
+        Key::Worktree => (None, "Work on a branch of its own [default: in a repository other than the vault's]"),
         Key::Setup => (Some("CMD"), "A command to run once before the first iteration"),
         Key::Context => (Some("MODE"), "fresh, or resume to keep the agent's conversation"),
         Key::Priority => (Some("LEVEL"), "urgent, high, normal or low"),
@@ -65,11 +53,7 @@ fn flag(key: Key) -> Arg {
         (Key::After, _) => flag.value_name(value).action(ArgAction::Append),
         (Key::DoneWhen, _) => flag.value_name(value).visible_alias("completion"),
         (_, Some(value)) => flag.value_name(value),
-        (_, None) => flag
-            .value_name("BOOL")
-            .num_args(0..=1)
-            .require_equals(true)
-            .default_missing_value("true"),
+        (_, None) => flag.value_name("BOOL").num_args(0..=1).require_equals(true).default_missing_value("true"),
     }
 }
 

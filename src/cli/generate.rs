@@ -64,9 +64,7 @@ impl Generate {
             Self::Man { dir } => {
                 std::fs::create_dir_all(&dir)
                     .and_then(|()| clap_mangen::generate_to(Cli::command(), &dir))
-                    .with_context(|| {
-                        format!("cannot write to {}; name another folder", dir.display())
-                    })?;
+                    .with_context(|| format!("cannot write to {}; name another folder", dir.display()))?;
                 say(format!("Wrote the man pages to {}.", dir.display()))?;
             }
             Self::Schema => output::json(&schemars::schema_for!(Config))?,

@@ -44,13 +44,7 @@ impl History {
         let mut text = String::from(if ended.is_empty() { "No loop has ended yet.\n" } else { "" });
         for status in &ended {
             let finished = local(status.finished_at.unwrap_or(status.last_updated)).to_string();
-            writeln!(
-                text,
-                "{}  {} ({})",
-                paint(DIM, &finished),
-                output::summary(status, width),
-                status.duration()
-            )?;
+            writeln!(text, "{}  {} ({})", paint(DIM, &finished), output::summary(status, width), status.duration())?;
         }
         Ok(output::styled(&text)?)
     }
@@ -64,19 +58,11 @@ impl Logs {
             None => StatusFile::of(self.name.live_or_only(&scene)?),
         };
         let log = scene.vault.path(&format!("{}/{LOG}", scene.vault.loop_folder(&status.id)?));
-        let read = |path| {
-            scene
-                .vault
-                .disk()
-                .read(path, u64::MAX)
-                .map(|content| content.map(|content| content.bytes))
-        };
+        let read = |path| scene.vault.disk().read(path, u64::MAX).map(|content| content.map(|content| content.bytes));
         let older = read(&rotated(&log))?.unwrap_or_default();
         let Some(newer) = scene.vault.disk().read(&log, u64::MAX)? else {
             bail!("{} has no log at {}", status.id, log.display())
         };
-        Ok(output::styled(&text::printable(&String::from_utf8_lossy(
-            &[older, newer.bytes].concat(),
-        )))?)
+        Ok(output::styled(&text::printable(&String::from_utf8_lossy(&[older, newer.bytes].concat())))?)
     }
 }

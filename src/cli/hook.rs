@@ -15,9 +15,7 @@ pub const SESSION_VARIABLE: &str = "CLAUDE_CODE_SESSION_ID";
 
 /// Run a loop inside an interactive Claude Code conversation
 #[derive(clap::Subcommand)]
-#[command(
-    after_help = "Example:\n  ralph hook install, and then in Claude Code: /ralph-start here Fix the login"
-)]
+#[command(after_help = "Example:\n  ralph hook install, and then in Claude Code: /ralph-start here Fix the login")]
 pub enum Hook {
     /// Add Ralph's Stop hook and skills to .claude/ in the current folder
     #[command(after_help = "Example:\n  cd ~/code/shop && ralph hook install")]
@@ -41,9 +39,8 @@ impl Hook {
             Self::Stop if std::env::var_os("RALPH_LOOP_ID").is_some() => Ok(()),
             Self::Stop => {
                 // A fault must never keep a conversation from ending.
-                let reply = stop().unwrap_or_else(|error| {
-                    Some(json!({"systemMessage": format!("Ralph's hook failed: {error:#}")}))
-                });
+                let reply = stop()
+                    .unwrap_or_else(|error| Some(json!({"systemMessage": format!("Ralph's hook failed: {error:#}")})));
                 Ok(reply.map_or(Ok(()), |reply| output::json(&reply))?)
             }
         }
@@ -63,16 +60,12 @@ fn install() -> Result<()> {
 }
 
 fn stop() -> Result<Option<serde_json::Value>> {
-    let event: StopEvent = serde_json::from_reader(std::io::stdin().lock())
-        .context("its input is not a Stop event")?;
-    let next = conversation::advance(
-        &event.session_id,
-        Some(event.last_assistant_message.unwrap_or_default()),
-    )?;
+    let event: StopEvent = serde_json::from_reader(std::io::stdin().lock()).context("its input is not a Stop event")?;
+    let next = conversation::advance(&event.session_id, Some(event.last_assistant_message.unwrap_or_default()))?;
     Ok(match (&next.prompt, message(&next)) {
-        (Some(prompt), message) => Some(
-            json!({"decision": "block", "reason": prompt, "systemMessage": message.unwrap_or_default()}),
-        ),
+        (Some(prompt), message) => {
+            Some(json!({"decision": "block", "reason": prompt, "systemMessage": message.unwrap_or_default()}))
+        }
         (None, message) => message.map(|message| json!({"systemMessage": message})),
     })
 }

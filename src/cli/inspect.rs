@@ -24,17 +24,12 @@ impl Inspect {
     pub fn run(self, place: &Place) -> Result<()> {
         let fallback = place.vault_or_here(None)?;
         let mut places =
-            [self.note.clone(), fallback.join(&self.note), fallback.join(INBOX).join(&self.note)]
-                .into_iter();
+            [self.note.clone(), fallback.join(&self.note), fallback.join(INBOX).join(&self.note)].into_iter();
         let file = fs_err::canonicalize(places.find(|path| path.exists()).unwrap_or(self.note))?;
-        let own_vault = file
-            .ancestors()
-            .find(|folder| folder.ends_with(INBOX))
-            .and_then(|inbox| inbox.parent());
+        let own_vault = file.ancestors().find(|folder| folder.ends_with(INBOX)).and_then(|inbox| inbox.parent());
         let mut scene = place.paths_of(own_vault.unwrap_or(&fallback))?.scene(None, false)?;
         let content = scene.vault.disk().read(&file, note::MAX_BYTES + 1)?;
-        let mut content =
-            content.with_context(|| format!("{} is not a regular file", file.display()))?;
+        let mut content = content.with_context(|| format!("{} is not a regular file", file.display()))?;
         content.is_being_written = false;
         // A note that lies elsewhere is read as if it had just been dropped.
         let path = match own_vault.and_then(|vault| file.strip_prefix(vault).ok()) {
@@ -46,13 +41,9 @@ impl Inspect {
         if self.json {
             return Ok(output::json(&inspection)?);
         }
-        say(inspection
-            .held
-            .map_or("It can start.".into(), |reason| format!("It is held: {reason}.")))?;
+        say(inspection.held.map_or("It can start.".into(), |reason| format!("It is held: {reason}.")))?;
         inspection.warnings.iter().for_each(|warning| output::warning(warning));
         say(format!("\n{}", serde_yaml::to_string(&inspection.settings)?))?;
-        Ok(inspection
-            .prompt
-            .map_or(Ok(()), |prompt| say(format!("The first prompt:\n\n{prompt}")))?)
+        Ok(inspection.prompt.map_or(Ok(()), |prompt| say(format!("The first prompt:\n\n{prompt}")))?)
     }
 }

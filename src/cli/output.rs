@@ -45,9 +45,7 @@ fn complain(colour: AnsiColor, kind: &str, message: &str) {
 
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error.chain().count() == 1
-        && error
-            .downcast_ref()
-            .is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe)
+        && error.downcast_ref().is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 
 pub fn paint(style: Style, text: &str) -> String {

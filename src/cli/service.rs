@@ -6,9 +6,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use service_manager::{
-    LaunchdServiceManager, RestartPolicy, ServiceInstallCtx, ServiceLabel, ServiceManager,
-    ServiceStartCtx, ServiceStatus, ServiceStatusCtx, ServiceStopCtx, ServiceUninstallCtx,
-    SystemdServiceManager,
+    LaunchdServiceManager, RestartPolicy, ServiceInstallCtx, ServiceLabel, ServiceManager, ServiceStartCtx,
+    ServiceStatus, ServiceStatusCtx, ServiceStopCtx, ServiceUninstallCtx, SystemdServiceManager,
 };
 
 use super::output::{self, say};
@@ -66,17 +65,14 @@ impl Entry {
         // The name of the vault's state on this host is readable, and unique.
         let host = paths.folders(false)?.1;
         let application = host.root().file_name().unwrap_or_default().to_string_lossy().into();
-        let label =
-            ServiceLabel { qualifier: None, organization: Some("ralph".into()), application };
+        let label = ServiceLabel { qualifier: None, organization: Some("ralph".into()), application };
         Ok(Self { manager, label })
     }
 
     fn install(self, paths: &Paths) -> Result<()> {
         let scene = paths.scene(None, false)?;
         if let Some(owner) = watch::other_owner(&scene) {
-            bail!(
-                "this vault is run by {owner}; move the work here first, with `ralph watch --take-over`"
-            );
+            bail!("this vault is run by {owner}; move the work here first, with `ralph watch --take-over`");
         }
         self.stop()?;
         let other_watcher = watcher::presence(&scene.host);
@@ -93,9 +89,7 @@ impl Entry {
             say("To keep it running while you are logged out: `loginctl enable-linger`.")?;
         }
         if other_watcher.is_some() {
-            output::warning(
-                "it waits for the watcher that runs already; `ralph shutdown` ends that",
-            );
+            output::warning("it waits for the watcher that runs already; `ralph shutdown` ends that");
         }
         let agent = scene.config.defaults("").agent;
         if let Err(fault) = scene.config.installed_agent(agent.as_deref(), scene.has_program) {
@@ -129,8 +123,7 @@ impl Entry {
     /// Returns how it stood before.
     fn stop(&self) -> Result<ServiceStatus> {
         let status = self.manager.status(ServiceStatusCtx { label: self.label.clone() });
-        let status =
-            status.with_context(|| format!("your service manager does not answer ({INSTEAD})"))?;
+        let status = status.with_context(|| format!("your service manager does not answer ({INSTEAD})"))?;
         if status != ServiceStatus::NotInstalled {
             self.manager
                 .stop(ServiceStopCtx { label: self.label.clone() })

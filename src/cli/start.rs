@@ -50,10 +50,8 @@ impl Start {
         paths::make_state_home()?;
         scene.meet(Utc::now())?;
         let mut keys = self.keys.0;
-        let task = self
-            .task
-            .or(self.prompt)
-            .or_else(|| keys.get(&Key::WatchFile).map(|file| format!("Deal with {file}.")));
+        let task =
+            self.task.or(self.prompt).or_else(|| keys.get(&Key::WatchFile).map(|file| format!("Deal with {file}.")));
         let Some(task) = task else {
             if !keys.is_empty() || self.wait || self.here {
                 bail!("these options need a task: ralph start \"what to do\" …");
@@ -64,11 +62,9 @@ impl Start {
         anyhow::ensure!(!task.trim().is_empty(), "the task is empty; say what the agent is to do");
         anchor(&mut keys, &scene)?;
         let note = match watched_loop(&scene, &keys) {
-            Some(state) if self.here => bail!(
-                "{} is already worked on by {}; abort that loop first",
-                state.note.path,
-                state.id
-            ),
+            Some(state) if self.here => {
+                bail!("{} is already worked on by {}; abort that loop first", state.note.path, state.id)
+            }
             Some(state) => instruct(&scene, state, &task, keys)?,
             None => write_note(&scene, &task, keys, session.as_deref())?,
         };
@@ -105,10 +101,7 @@ fn anchor(keys: &mut Keys, scene: &Scene) -> Result<()> {
             keys.insert(Key::Worktree, "false".into());
             Some(here)
         }
-        Some(typed) => Some(
-            fs_err::canonicalize(crate::config::expand_home(Path::new(typed)))
-                .context("workdir")?,
-        ),
+        Some(typed) => Some(fs_err::canonicalize(crate::config::expand_home(Path::new(typed))).context("workdir")?),
         None => scene.repository(&here).filter(|_| !here.starts_with(vault)),
     };
     keys.extend(workdir.map(|workdir| (Key::Workdir, workdir.display().to_string())));
@@ -117,10 +110,7 @@ fn anchor(keys: &mut Keys, scene: &Scene) -> Result<()> {
 
 fn watched_loop<'a>(scene: &'a Scene, keys: &Keys) -> Option<&'a Loop> {
     let file = Settings::default().with(keys).watch_file?;
-    scene
-        .loops()
-        .into_iter()
-        .find(|state| name::composed(&state.note.path) == name::composed(&file))
+    scene.loops().into_iter().find(|state| name::composed(&state.note.path) == name::composed(&file))
 }
 
 /// The watched note has a loop already, and that loop gets the prompt and the settings.
@@ -139,10 +129,8 @@ fn instruct(scene: &Scene, state: &Loop, task: &str, mut keys: Keys) -> Result<S
 fn write_note(scene: &Scene, task: &str, mut keys: Keys, session: Option<&str>) -> Result<String> {
     let vault = &scene.vault;
     keys.entry(Key::JumpQueue).or_insert("true".into());
-    let entries = keys
-        .iter()
-        .map(|(key, value)| (key.name(), value.as_str()))
-        .chain(session.map(|id| (CONVERSATION_KEY, id)));
+    let entries =
+        keys.iter().map(|(key, value)| (key.name(), value.as_str())).chain(session.map(|id| (CONVERSATION_KEY, id)));
     let text = format!(
         "{}{}\n",
         front_matter::write(entries.map(|(key, value)| (key, front_matter::typed(value)))),
@@ -151,9 +139,8 @@ fn write_note(scene: &Scene, task: &str, mut keys: Keys, session: Option<&str>) 
     let first_words = task.split_whitespace().take(6).collect::<Vec<_>>().join(" ");
     for path in name::alternatives(&format!("{INBOX}/{}.md", name::slug(&first_words))) {
         // Under a name that has run before, it could be taken for that note come back.
-        let is_taken = vault.exists(&path)?
-            || vault.exists(&done_path(&path))?
-            || !scene.host.finished(&path)?.is_empty();
+        let is_taken =
+            vault.exists(&path)? || vault.exists(&done_path(&path))? || !scene.host.finished(&path)?.is_empty();
         if is_taken
             || !name::is_task(name::file_name(&path))
             || scene.loops().iter().any(|state| state.note.path == path)
@@ -162,11 +149,8 @@ fn write_note(scene: &Scene, task: &str, mut keys: Keys, session: Option<&str>) 
         }
         let meta = vault.stat("")?.context("the vault has gone")?;
         let content = Content { meta, bytes: text.clone().into(), is_being_written: false };
-        let is_meant_to_wait =
-            keys.contains_key(&Key::After) || Settings::default().with(&keys).on_hold().is_some();
-        if let Some(reason) =
-            scene.inspect(&path, &content, Utc::now())?.held.filter(|_| !is_meant_to_wait)
-        {
+        let is_meant_to_wait = keys.contains_key(&Key::After) || Settings::default().with(&keys).on_hold().is_some();
+        if let Some(reason) = scene.inspect(&path, &content, Utc::now())?.held.filter(|_| !is_meant_to_wait) {
             bail!("this task could not start: {reason}");
         }
         scene.host.trust(&path, &keys)?;
@@ -183,7 +167,8 @@ fn write_note(scene: &Scene, task: &str, mut keys: Keys, session: Option<&str>) 
 fn begin_here(session: &str, paths: &Paths) -> Result<()> {
     conversation::bind(session, paths)?;
     let next = conversation::advance(session, None)?;
-    Ok(say(next.prompt.clone().unwrap_or_else(|| {
-        hook::message(&next).unwrap_or("It waits for its turn in this conversation.".into())
-    }))?)
+    Ok(say(next
+        .prompt
+        .clone()
+        .unwrap_or_else(|| hook::message(&next).unwrap_or("It waits for its turn in this conversation.".into())))?)
 }

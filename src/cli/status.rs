@@ -49,18 +49,13 @@ struct Json<'a> {
 
 impl Status {
     pub fn run(self, place: &Place) -> Result<()> {
-        if self.watch {
-            self.keep_showing(place)
-        } else {
-            Ok(output::styled(&self.render(place.scene()?)?)?)
-        }
+        if self.watch { self.keep_showing(place) } else { Ok(output::styled(&self.render(place.scene()?)?)?) }
     }
 
     fn keep_showing(&self, place: &Place) -> Result<()> {
         let ((vault, host), bell) = (place.paths()?.folders(false)?, Bell::new()?);
         let roots = [INBOX, STATE].map(|folder| Root::deep(vault.path(folder)));
-        let roots =
-            roots.into_iter().chain([vault.path(""), host.path("")].map(Root::flat)).collect();
+        let roots = roots.into_iter().chain([vault.path(""), host.path("")].map(Root::flat)).collect();
         let mut events = Events::of_writes(vault.root(), roots, &bell)?;
         let (terminal, mut shown) = (console::Term::stdout(), String::new());
         bell.ring_on(signal_hook::consts::SIGWINCH)?;
@@ -72,8 +67,7 @@ impl Status {
             if redraws {
                 let (rows, columns) = terminal.size();
                 let fit = |line| format!("{}\n", console::truncate_str(line, columns.into(), "…"));
-                screen =
-                    screen.lines().take(usize::from(rows).saturating_sub(1)).map(fit).collect();
+                screen = screen.lines().take(usize::from(rows).saturating_sub(1)).map(fit).collect();
             }
             if screen != shown {
                 redraws.then(|| terminal.clear_screen()).transpose()?;
@@ -95,22 +89,15 @@ impl Status {
         let ended = match only {
             Some(only) => {
                 overview.loops.retain(|live| live.status.id == only.id);
-                overview
-                    .requests
-                    .retain(|request| request.task.contains(&format!("_{}_", only.id)));
+                overview.requests.retain(|request| request.task.contains(&format!("_{}_", only.id)));
                 Vec::from_iter(only.status.is_final().then_some(only))
             }
             None if self.all => scene.host.history(&scene.vault, usize::MAX)?,
             None => Vec::new(),
         };
-        overview.loops.extend(ended.into_iter().map(|status| LiveLoop {
-            status,
-            last_said: String::new(),
-            due: None,
-        }));
+        overview.loops.extend(ended.into_iter().map(|status| LiveLoop { status, last_said: String::new(), due: None }));
         if self.json {
-            let watcher = watcher::presence(&scene.host)
-                .map(|found| json!({"pid": found.pid.as_raw_nonzero()}));
+            let watcher = watcher::presence(&scene.host).map(|found| json!({"pid": found.pid.as_raw_nonzero()}));
             return Ok(crate::format::to_json(&Json { watcher, overview: &overview }));
         }
         Ok(self.text(&scene, &overview)?)
@@ -119,35 +106,23 @@ impl Status {
     fn text(&self, scene: &Scene, overview: &Overview) -> Result<String, std::fmt::Error> {
         let mut text = text::printable(&headline(scene)).into_owned() + "\n";
         if overview.stopped {
-            writeln!(
-                text,
-                "All loops are stopped by the vault's stop flag; `ralph resume` removes it."
-            )?;
+            writeln!(text, "All loops are stopped by the vault's stop flag; `ralph resume` removes it.")?;
         }
         let width = overview.loops.iter().map(|live| live.status.id.len()).max().unwrap_or(0);
         writeln!(text, "{}", if overview.loops.is_empty() { "\nNo loop is active." } else { "" })?;
         for LiveLoop { status, last_said, .. } in &overview.loops {
             writeln!(text, "{}", output::summary(status, width))?;
-            let said = Some(one_line(last_said, 100))
-                .filter(|said| !said.is_empty())
-                .map(|said| format!("last said: {said}"));
-            let particulars = self.name.typed().map(|_| {
-                format!(
-                    "{}, started {}, log {}",
-                    status.task,
-                    local(status.started_at),
-                    status.log_file
-                )
-            });
+            let said =
+                Some(one_line(last_said, 100)).filter(|said| !said.is_empty()).map(|said| format!("last said: {said}"));
+            let particulars = self
+                .name
+                .typed()
+                .map(|_| format!("{}, started {}, log {}", status.task, local(status.started_at), status.log_file));
             for detail in [status.reason.clone(), said, particulars].iter().flatten() {
                 writeln!(text, "  {}", paint(DIM, &one_line(detail, 400)))?;
             }
         }
-        self.section(
-            &mut text,
-            "Needs you: `ralph approve` or `ralph reject`",
-            &overview.requests,
-        )?;
+        self.section(&mut text, "Needs you: `ralph approve` or `ralph reject`", &overview.requests)?;
         self.section(&mut text, "Queued", &overview.queued)?;
         self.section(&mut text, "Held", &overview.held)?;
         self.section(&mut text, "Warnings", &overview.warnings)?;
@@ -161,8 +136,7 @@ impl Status {
         writeln!(text, "\n{}", paint(BOLD, &format!("{heading} ({})", items.len())))?;
         let shown = if self.all { items.len() } else { items.len().min(LISTED) };
         for Listed { task, reason } in &items[..shown] {
-            let reason =
-                reason.as_ref().map(|reason| format!(": {}", paint(DIM, &one_line(reason, 400))));
+            let reason = reason.as_ref().map(|reason| format!(": {}", paint(DIM, &one_line(reason, 400))));
             writeln!(text, "  {}{}", one_line(in_inbox(task), 200), reason.unwrap_or_default())?;
         }
         if shown < items.len() {

@@ -32,9 +32,7 @@ pub struct Resume {
 
 /// Run exactly one iteration, and leave the loop stopped
 #[derive(clap::Args)]
-#[command(
-    after_help = "With no live loop, it is of the first queued note.\n\nExample:\n  ralph iterate fix-login"
-)]
+#[command(after_help = "With no live loop, it is of the first queued note.\n\nExample:\n  ralph iterate fix-login")]
 pub struct Iterate {
     #[command(flatten)]
     name: LoopName,
@@ -73,8 +71,12 @@ impl Stop {
         let state = self.name.live(&scene)?;
         set_flag(&scene, Flag::Stop, state)?;
         Ok(say(match state {
-            Some(state) => format!("Stopping {0}: a running iteration will finish, and none follows. Resume with `ralph resume {0}`.", state.id),
-            None => "Stopping all loops: running iterations will finish, and none follows. Resume with `ralph resume`.".into(),
+            Some(state) => format!(
+                "Stopping {0}: a running iteration will finish, and none follows. Resume with `ralph resume {0}`.",
+                state.id
+            ),
+            None => "Stopping all loops: running iterations will finish, and none follows. Resume with `ralph resume`."
+                .into(),
         })?)
     }
 }
@@ -84,9 +86,7 @@ impl Resume {
         let scene = place.scene()?;
         let state = self.name.live(&scene)?;
         resume(&scene, state)?;
-        say(
-            state.map_or("Every stop is cleared.".into(), |state| format!("Resumed {}.", state.id))
-        )?;
+        say(state.map_or("Every stop is cleared.".into(), |state| format!("Resumed {}.", state.id)))?;
         if let Some(asked) = state.and_then(Loop::request) {
             say(format!("It still needs `ralph approve`: {}.", asked.ask.summary()))?;
         }
@@ -105,10 +105,7 @@ pub fn resume(scene: &Scene, only: Option<&Loop>) -> Result<()> {
     }
     for state in resumed {
         vault.ask_to_run(state)?;
-        if vault
-            .read_control(&state.id)?
-            .is_some_and(|control| control.order == Some(Order::Stopped))
-        {
+        if vault.read_control(&state.id)?.is_some_and(|control| control.order == Some(Order::Stopped)) {
             order(scene, state, Order::Running)?;
         }
         vault.clear_flag(Flag::Stop, Some(&state.id))?;
@@ -126,23 +123,17 @@ impl Iterate {
         let state = (!is_for_queue).then(|| self.name.live_or_only(&scene)).transpose()?;
         let what = match (state, scene.overview(Utc::now())?.queued.first()) {
             (Some(state), _) if let Some(asked) = state.request() => {
-                bail!(
-                    "{0} waits for an answer: {1}. Give it with `ralph approve {0}`",
-                    state.id,
-                    asked.ask.summary()
-                )
+                bail!("{0} waits for an answer: {1}. Give it with `ralph approve {0}`", state.id, asked.ask.summary())
             }
             (Some(state), _) => state.id.clone(),
             (None, Some(first)) => first.task.clone(),
-            (None, None) => bail!(
-                "there is no loop, and no note is queued; start one with `ralph start \"your task\"`"
-            ),
+            (None, None) => {
+                bail!("there is no loop, and no note is queued; start one with `ralph start \"your task\"`")
+            }
         };
         set_flag(&scene, Flag::Stop, state)?;
         set_flag(&scene, Flag::Iterate, state)?;
-        say(format!(
-            "One iteration of {what} will run, and then it stays stopped. `ralph resume` lets it go on."
-        ))?;
+        say(format!("One iteration of {what} will run, and then it stays stopped. `ralph resume` lets it go on."))?;
         if state.is_some_and(|state| state.conversation.is_some()) {
             Ok(())
         } else {
@@ -158,11 +149,7 @@ impl Abort {
         for state in &loops {
             order(&scene, state, Order::Aborted)?;
             // Nothing else looks at a conversation's loop until that conversation stops again.
-            state
-                .conversation
-                .as_ref()
-                .map(|session| conversation::advance(session, None))
-                .transpose()?;
+            state.conversation.as_ref().map(|session| conversation::advance(session, None)).transpose()?;
             say(format!("Aborting {}.", state.id))?;
         }
         match loops.iter().find(|state| state.conversation.is_none()) {
@@ -178,11 +165,7 @@ impl Tell {
         let scene = place.scene()?;
         let state = target::live(&scene, &self.loop_id.unwrap_or_else(|| self.words.remove(0)))?;
         let guidance = self.words.join(" ");
-        anyhow::ensure!(
-            !guidance.trim().is_empty(),
-            "say what to tell it: ralph tell {} \"your guidance\"",
-            state.id
-        );
+        anyhow::ensure!(!guidance.trim().is_empty(), "say what to tell it: ralph tell {} \"your guidance\"", state.id);
         scene.vault.edit_control(state, &Keys::new(), &guidance)?;
         Ok(say(format!("Every later prompt of {} will carry that.", state.id))?)
     }
@@ -202,9 +185,7 @@ pub fn mention_watcher(scene: &Scene, state: Option<&Loop>) -> Result<()> {
     if state.is_some_and(|state| state.conversation.is_some()) {
         say("It takes effect when its conversation next comes to a stop.")?;
     } else if watcher::presence(&scene.host).is_none() && watch::other_owner(scene).is_none() {
-        say(
-            "No watcher is running, so this takes effect with the next `ralph watch` or `ralph start`.",
-        )?;
+        say("No watcher is running, so this takes effect with the next `ralph watch` or `ralph start`.")?;
     }
     Ok(())
 }

@@ -54,10 +54,7 @@ impl Place {
         let vault = self.vault_or_here(None)?;
         // Git removes `Needs_Action/` when it is empty, and it is a vault all the same.
         if vault_at(&vault).is_none() && !vault.join(crate::vault::layout::STATE).is_dir() {
-            bail!(
-                "there is no vault at {}; make one with `ralph init`, or name one with --vault",
-                vault.display()
-            );
+            bail!("there is no vault at {}; make one with `ralph init`, or name one with --vault", vault.display());
         }
         self.paths_of(&vault)
     }
@@ -65,8 +62,7 @@ impl Place {
     /// For looking and steering, which a broken config must never prevent.
     pub fn scene(&self) -> Result<Scene> {
         let paths = self.paths()?;
-        let config =
-            Config::load(&paths.config).inspect_err(|error| output::warning(&format!("{error:#}")));
+        let config = Config::load(&paths.config).inspect_err(|error| output::warning(&format!("{error:#}")));
         paths.scene_with(config.unwrap_or_default(), None, false)
     }
 }
@@ -93,7 +89,8 @@ impl LoopName {
     }
 }
 
-const NONE_ACTIVE: &str = "no loop is active. Start one with `ralph start \"your task\"`, or list the ended ones with `ralph history`";
+const NONE_ACTIVE: &str =
+    "no loop is active. Start one with `ralph start \"your task\"`, or list the ended ones with `ralph history`";
 
 pub fn live<'a>(scene: &'a Scene, typed: &str) -> Result<&'a Loop> {
     if let Some(state) = find_live(scene, typed)? {
@@ -114,16 +111,12 @@ pub fn live<'a>(scene: &'a Scene, typed: &str) -> Result<&'a Loop> {
 pub fn any(scene: &Scene, typed: &str) -> Result<StatusFile> {
     match find_live(scene, typed)? {
         Some(state) => Ok(StatusFile::of(state)),
-        None => {
-            find_ended(scene, typed)?.map_or_else(|| live(scene, typed).map(StatusFile::of), Ok)
-        }
+        None => find_ended(scene, typed)?.map_or_else(|| live(scene, typed).map(StatusFile::of), Ok),
     }
 }
 
 fn find_live<'a>(scene: &'a Scene, typed: &str) -> Result<Option<&'a Loop>> {
-    let is_exact = |state: &&Loop| {
-        state.id == typed || name::task_name(&state.note.path) == name::task_name(typed)
-    };
+    let is_exact = |state: &&Loop| state.id == typed || name::task_name(&state.note.path) == name::task_name(typed);
     let (exact, others): (Vec<_>, Vec<_>) = scene.loops().into_iter().partition(is_exact);
     let begins = |state: &&Loop| !typed.is_empty() && state.id.starts_with(typed);
     match &if exact.is_empty() { others.into_iter().filter(begins).collect() } else { exact }[..] {
@@ -142,18 +135,9 @@ fn find_ended(scene: &Scene, typed: &str) -> Result<Option<StatusFile>> {
     }
     let starts = [typed.to_owned(), name::slug(name::stem(typed)) + "-"];
     let fits = |id: &String| {
-        !typed.is_empty()
-            && (id.starts_with(&starts[0]) || (typed.is_ascii() && id.starts_with(&starts[1])))
+        !typed.is_empty() && (id.starts_with(&starts[0]) || (typed.is_ascii() && id.starts_with(&starts[1])))
     };
-    match scene
-        .vault
-        .list(HISTORY)?
-        .into_iter()
-        .map(|entry| entry.name)
-        .filter(fits)
-        .sorted()
-        .at_most_one()
-    {
+    match scene.vault.list(HISTORY)?.into_iter().map(|entry| entry.name).filter(fits).sorted().at_most_one() {
         Ok(id) => id.map_or(Ok(None), |id| scene.vault.ended_status(&id).context(id)),
         Err(several) => {
             bail!("`{typed}` fits several ended loops: {}", several.take(10).join(", "))

@@ -49,9 +49,7 @@ pub struct Watch {
 
 /// End the background watcher, once its running iterations have finished
 #[derive(clap::Args)]
-#[command(
-    after_help = "Run it again to end those iterations at once. Loops go on with the next watcher."
-)]
+#[command(after_help = "Run it again to end those iterations at once. Loops go on with the next watcher.")]
 pub struct Shutdown {}
 
 impl Watch {
@@ -63,8 +61,7 @@ impl Watch {
             rustix::process::setsid()?;
         }
         let Self { until_idle, poll, take_over, background, .. } = self;
-        let watcher =
-            Watcher::open(paths, Options { until_idle, poll, take_over, succeed: background })?;
+        let watcher = Watcher::open(paths, Options { until_idle, poll, take_over, succeed: background })?;
         if background {
             // Whoever started this watcher reads its errors until here.
             rustix::stdio::dup2_stderr(std::io::stdout())?;
@@ -78,16 +75,12 @@ impl Watch {
 
 fn greet(scene: &Scene, is_new: bool) -> Vec<Notice> {
     let made = if is_new { "made a new vault, and " } else { "" };
-    let watching = Notice::Said(format!(
-        "{made}watching {}: drop a markdown note there",
-        scene.vault.path(INBOX).display()
-    ));
-    let fault = match scene
-        .config
-        .installed_agent(scene.config.defaults("").agent.as_deref(), scene.has_program)
-    {
-        Ok(agent) => crate::agent::sandbox_problem(agent.kind)
-            .filter(|_| agent.access == crate::agent::Access::Guarded),
+    let watching =
+        Notice::Said(format!("{made}watching {}: drop a markdown note there", scene.vault.path(INBOX).display()));
+    let fault = match scene.config.installed_agent(scene.config.defaults("").agent.as_deref(), scene.has_program) {
+        Ok(agent) => {
+            crate::agent::sandbox_problem(agent.kind).filter(|_| agent.access == crate::agent::Access::Guarded)
+        }
         Err(fault) => Some(fault),
     };
     [watching].into_iter().chain(fault.map(Notice::Problem)).collect()
@@ -100,8 +93,7 @@ impl Shutdown {
             return Ok(say("No watcher runs on this machine.")?);
         };
         let bell = Bell::new()?;
-        let mut events =
-            Events::of_writes(vault.root(), vec![Root::flat(host.root().into())], &bell)?;
+        let mut events = Events::of_writes(vault.root(), vec![Root::flat(host.root().into())], &bell)?;
         kill_process(watcher.pid, Signal::TERM).context("cannot signal the watcher")?;
         let deadline = Instant::now() + if watcher.is_leaving { PATIENCE * 4 } else { PATIENCE };
         while watcher::presence(&host).is_some_and(|other| other.pid == watcher.pid) {
@@ -126,9 +118,7 @@ pub fn other_owner(scene: &Scene) -> Option<&Owner> {
 /// Starts a watcher that outlives the terminal, unless one runs or the vault is another machine's.
 pub fn ensure_running(paths: &Paths, scene: &Scene) -> Result<()> {
     if let Some(owner) = other_owner(scene) {
-        return Ok(say(format!(
-            "This vault is run by {owner}, which will see this once it is synced."
-        ))?);
+        return Ok(say(format!("This vault is run by {owner}, which will see this once it is synced."))?);
     }
     let running = watcher::presence(&scene.host);
     if running.is_some_and(|watcher| !watcher.is_leaving) {
@@ -138,11 +128,7 @@ pub fn ensure_running(paths: &Paths, scene: &Scene) -> Result<()> {
     scene.host.make_folder("")?;
     let log = scene.host.path("watcher.log");
     let mut command = Command::new(platform::own_program()?);
-    command
-        .args(["watch", "--background"])
-        .arg(&paths.vault)
-        .current_dir("/")
-        .env_remove("RALPH_CONFIG");
+    command.args(["watch", "--background"]).arg(&paths.vault).current_dir("/").env_remove("RALPH_CONFIG");
     if paths.config.exists() {
         command.arg("--config").arg(&paths.config);
     }
@@ -150,18 +136,14 @@ pub fn ensure_running(paths: &Paths, scene: &Scene) -> Result<()> {
     for variable in ["CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT", super::hook::SESSION_VARIABLE] {
         command.env_remove(variable);
     }
-    let mut child = command
-        .stdin(Stdio::null())
-        .stdout(fs_err::File::create(&log)?.into_file())
-        .stderr(Stdio::piped())
-        .spawn()?;
+    let mut child =
+        command.stdin(Stdio::null()).stdout(fs_err::File::create(&log)?.into_file()).stderr(Stdio::piped()).spawn()?;
     let mut complaint = String::new();
     if let Some(mut errors) = child.stderr.take().filter(|_| running.is_none()) {
         errors.read_to_string(&mut complaint)?;
     }
     if !complaint.is_empty()
-        && watcher::presence(&scene.host)
-            .is_none_or(|other| other.pid.as_raw_nonzero().get() as u32 == child.id())
+        && watcher::presence(&scene.host).is_none_or(|other| other.pid.as_raw_nonzero().get() as u32 == child.id())
     {
         bail!("the watcher did not start: {}", complaint.trim().trim_start_matches("error: "));
     }

@@ -56,11 +56,7 @@ impl Config {
     }
 
     /// The agent that a note gets, provided that its program is there.
-    pub fn installed_agent(
-        &self,
-        named: Option<&str>,
-        has_program: impl Fn(&str) -> bool,
-    ) -> Result<Agent, String> {
+    pub fn installed_agent(&self, named: Option<&str>, has_program: impl Fn(&str) -> bool) -> Result<Agent, String> {
         let Some(name) = named.or(self.agent.as_deref()) else {
             let mut built_in = Kind::BUILT_IN.iter().flat_map(|(name, _)| self.agent_named(name));
             let first = built_in.find(|agent| has_program(&agent.command[0]));

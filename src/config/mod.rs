@@ -146,8 +146,7 @@ impl Config {
         let config: Self = serde_yaml::from_str(yaml)?;
         config.check_agents().map_err(|fault| anyhow!(fault))?;
         // An empty command succeeds, so it would pass every claim.
-        match config.checks.iter().find(|(_, command)| ["", "~", "null"].contains(&command.trim()))
-        {
+        match config.checks.iter().find(|(_, command)| ["", "~", "null"].contains(&command.trim())) {
             Some((name, _)) => Err(anyhow!("checks.{name}: it has no command")),
             None => Ok(config),
         }

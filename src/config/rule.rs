@@ -71,8 +71,7 @@ impl TryFrom<BTreeMap<Parsed<RuleKey>, String>> for Rule {
         let pattern = take(RuleKey::Match).ok_or("a rule needs a `match`")?;
         let pattern = name::composed(pattern.trim_start_matches("Needs_Action/"));
         let pattern = if pattern.ends_with('/') { pattern + "**" } else { pattern };
-        let glob =
-            GlobBuilder::new(&pattern).case_insensitive(true).literal_separator(true).build();
+        let glob = GlobBuilder::new(&pattern).case_insensitive(true).literal_separator(true).build();
         let flag = |value: Option<String>| value.map_or(Ok(false), |value| note::boolean(&value));
         Ok(Self {
             pattern: glob.map_err(|error| error.to_string())?.compile_matcher(),

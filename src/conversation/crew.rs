@@ -77,9 +77,7 @@ impl Crew for Participant {
     }
 
     fn recover(&mut self, id: JobId) {
-        let job = std::fs::read(parked(&id))
-            .ok()
-            .and_then(|json| serde_json::from_slice::<Job>(&json).ok());
+        let job = std::fs::read(parked(&id)).ok().and_then(|json| serde_json::from_slice::<Job>(&json).ok());
         match job.filter(|job| job.id == id) {
             Some(job) if let Some(answer) = self.answer.take() => self.conclude(job, answer),
             Some(job) => self.open = Some(job),

@@ -57,8 +57,7 @@ pub fn advance(session: &str, answer: Option<String>) -> Result<Next> {
     let path = binding(session)?;
     let Ok(file) = std::fs::File::open(&path) else { return Ok(Next::default()) };
     file.lock()?;
-    let paths: Paths = serde_json::from_reader(&file)
-        .with_context(|| format!("cannot read {}", path.display()))?;
+    let paths: Paths = serde_json::from_reader(&file).with_context(|| format!("cannot read {}", path.display()))?;
     // Whatever the host prefers, the agent is the conversation: here, and one task at a time.
     let config = Config {
         agent: Some("claude".into()),
@@ -69,8 +68,7 @@ pub fn advance(session: &str, answer: Option<String>) -> Result<Next> {
     let mut scene = paths.scene_with(config, Some(session.into()), false)?;
     scene.has_program = |_| true;
     let host = scene.host.clone();
-    let mut engine =
-        Engine::open(scene, Participant::new(answer), false, fastrand::u64(..), Utc::now())?;
+    let mut engine = Engine::open(scene, Participant::new(answer), false, fastrand::u64(..), Utc::now())?;
     let next = run(&mut engine)?;
     if !has_work(engine.scene())? {
         fs_err::remove_file(path)?;

@@ -20,10 +20,7 @@ pub fn install(project: &Path) -> Result<Option<PathBuf>> {
     let before = read(&path)?;
     let mut settings = before.clone();
     add_hook(&mut settings, &command()?).with_context(|| {
-        format!(
-            "{} was left alone: make its `env` and `hooks` objects, and `hooks.Stop` a list",
-            path.display()
-        )
+        format!("{} was left alone: make its `env` and `hooks` objects, and `hooks.Stop` a list", path.display())
     })?;
     if settings == before {
         return Ok(None);
@@ -37,9 +34,8 @@ pub fn install(project: &Path) -> Result<Option<PathBuf>> {
 /// Whether a conversation in this folder has the hook, from its project or from the user's settings.
 pub fn is_installed(folder: &Path) -> bool {
     let folders = folder.ancestors().map(Path::to_owned).chain(std::env::home_dir());
-    let mut files = folders.flat_map(|folder| {
-        ["settings.json", "settings.local.json"].map(|name| folder.join(".claude").join(name))
-    });
+    let mut files = folders
+        .flat_map(|folder| ["settings.json", "settings.local.json"].map(|name| folder.join(".claude").join(name)));
     files.any(|file| read(&file).is_ok_and(|mut settings| own_hook(&mut settings).is_some()))
 }
 
@@ -58,8 +54,7 @@ fn read(path: &Path) -> Result<Value> {
 /// Settings are often shared through git, so the bare name is used where it works.
 fn command() -> Result<String> {
     let own = platform::own_program()?;
-    let is_on_path = which::which("ralph")
-        .is_ok_and(|found| found.canonicalize().ok() == own.canonicalize().ok());
+    let is_on_path = which::which("ralph").is_ok_and(|found| found.canonicalize().ok() == own.canonicalize().ok());
     let program = if is_on_path { "ralph".into() } else { own.to_string_lossy() };
     Ok(format!("{} hook stop", shlex::try_quote(&program)?))
 }
@@ -72,8 +67,7 @@ fn add_hook(settings: &mut Value, command: &str) -> Option<()> {
     if let Some(hook) = own_hook(settings) {
         hook["command"] = command.into();
     } else {
-        let hook =
-            json!({"hooks": [{"type": "command", "command": command, "timeout": TIMEOUT_SECONDS}]});
+        let hook = json!({"hooks": [{"type": "command", "command": command, "timeout": TIMEOUT_SECONDS}]});
         object(settings, "hooks")?.entry("Stop").or_insert(json!([])).as_array_mut()?.push(hook);
     }
     Some(())
@@ -83,8 +77,6 @@ fn own_hook(settings: &mut Value) -> Option<&mut Value> {
     let groups = settings.pointer_mut("/hooks/Stop")?.as_array_mut()?.iter_mut();
     let mut hooks = groups.filter_map(|group| group.get_mut("hooks")?.as_array_mut()).flatten();
     hooks.find(|hook| {
-        hook["command"]
-            .as_str()
-            .is_some_and(|command| command.contains("ralph") && command.ends_with(" hook stop"))
+        hook["command"].as_str().is_some_and(|command| command.contains("ralph") && command.ends_with(" hook stop"))
     })
 }

@@ -116,17 +116,9 @@ impl Folder {
         Err(ErrorKind::AlreadyExists.into())
     }
 
-    fn through_draft(
-        &self,
-        path: &str,
-        bytes: &[u8],
-        commit: impl Fn(&str) -> io::Result<()>,
-    ) -> io::Result<()> {
-        let draft = format!("./{}/.ralph-{}.tmp", name::parent(path), std::process::id())
-            .replace("//", "/");
+    fn through_draft(&self, path: &str, bytes: &[u8], commit: impl Fn(&str) -> io::Result<()>) -> io::Result<()> {
+        let draft = format!("./{}/.ralph-{}.tmp", name::parent(path), std::process::id()).replace("//", "/");
         let draft = draft.trim_start_matches("./");
-        self.write(draft, Place::Whole, bytes)
-            .and_then(|()| commit(draft))
-            .inspect_err(|_| _ = self.remove(draft))
+        self.write(draft, Place::Whole, bytes).and_then(|()| commit(draft)).inspect_err(|_| _ = self.remove(draft))
     }
 }

@@ -30,10 +30,7 @@ impl Disk for RealDisk {
 
     fn read(&self, path: &Path, limit: u64) -> io::Result<Option<Content>> {
         // Without O_NONBLOCK, a named pipe called `task.md` would hang the watcher.
-        let opened = OpenOptions::new()
-            .read(true)
-            .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK)
-            .open(path);
+        let opened = OpenOptions::new().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path);
         let mut file = match present(opened) {
             Ok(Some(file)) => file,
             Err(error) if self.stat(path)?.is_some_and(|meta| meta.kind == Kind::File) => {
@@ -52,8 +49,7 @@ impl Disk for RealDisk {
         }
         let mut bytes = Vec::with_capacity(meta.len.min(limit) as usize);
         file.take(meta.len.min(limit)).read_to_end(&mut bytes)?;
-        let is_being_written =
-            is_open.unwrap_or_else(|| (Utc::now() - meta.modified).abs() < QUIET);
+        let is_being_written = is_open.unwrap_or_else(|| (Utc::now() - meta.modified).abs() < QUIET);
         Ok(Some(Content { meta, bytes, is_being_written }))
     }
 
@@ -63,11 +59,9 @@ impl Disk for RealDisk {
             let kind = entry.file_type().map_or(Kind::Other, kind);
             Ok(Entry { name: entry.file_name().to_string_lossy().into(), kind, inode: entry.ino() })
         };
-        let listed = present(std::fs::read_dir(path))
-            .and_then(|found| found.map(|all| all.map(entry).collect()).transpose());
-        listed.map_err(|error| {
-            io::Error::new(error.kind(), format!("failed to list `{}`: {error}", path.display()))
-        })
+        let listed =
+            present(std::fs::read_dir(path)).and_then(|found| found.map(|all| all.map(entry).collect()).transpose());
+        listed.map_err(|error| io::Error::new(error.kind(), format!("failed to list `{}`: {error}", path.display())))
     }
 
     fn resolve(&self, path: &Path) -> io::Result<Option<PathBuf>> {
@@ -91,11 +85,7 @@ impl Disk for RealDisk {
     fn sync(&self, path: &Path) -> io::Result<()> {
         match fs::File::open(path)?.sync_data() {
             // Some network filesystems cannot sync a folder.
-            Err(error)
-                if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) =>
-            {
-                Ok(())
-            }
+            Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => Ok(()),
             synced => synced,
         }
     }
@@ -108,16 +98,12 @@ impl Disk for RealDisk {
         };
         match renameat_with(CWD, from, CWD, to, flags) {
             // NFS and most of FUSE know neither flag. There a moment passes between look and move.
-            Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => {
-                match (how, self.read(to, u64::MAX)?) {
-                    (Rename::Exchange, Some(old)) => {
-                        fs::rename(from, to).and_then(|()| fs::write(from, old.bytes))
-                    }
-                    (Rename::Exchange, None) => Err(ErrorKind::NotFound.into()),
-                    _ if self.stat(to)?.is_some() => Err(ErrorKind::AlreadyExists.into()),
-                    _ => fs::rename(from, to),
-                }
-            }
+            Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => match (how, self.read(to, u64::MAX)?) {
+                (Rename::Exchange, Some(old)) => fs::rename(from, to).and_then(|()| fs::write(from, old.bytes)),
+                (Rename::Exchange, None) => Err(ErrorKind::NotFound.into()),
+                _ if self.stat(to)?.is_some() => Err(ErrorKind::AlreadyExists.into()),
+                _ => fs::rename(from, to),
+            },
             renamed => renamed.map_err(|errno| {
                 io::Error::new(
                     errno.kind(),
@@ -139,9 +125,7 @@ impl Disk for RealDisk {
 fn present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     use ErrorKind::{InvalidFilename, NotADirectory, NotFound};
     match result {
-        Err(error) if matches!(error.kind(), NotFound | NotADirectory | InvalidFilename) => {
-            Ok(None)
-        }
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory | InvalidFilename) => Ok(None),
         result => result.map(Some),
     }
 }
@@ -155,8 +139,7 @@ fn kind(kind: std::fs::FileType) -> Kind {
 }
 
 fn meta(metadata: &std::fs::Metadata) -> Meta {
-    let time =
-        |seconds, nanos: i64| Time::from_timestamp(seconds, nanos as u32).unwrap_or_default();
+    let time = |seconds, nanos: i64| Time::from_timestamp(seconds, nanos as u32).unwrap_or_default();
     Meta {
         kind: kind(metadata.file_type()),
         len: metadata.len(),

@@ -29,21 +29,15 @@ impl<C: Crew> Engine<C> {
 
     fn take_change(&mut self, Change { path, old }: Change) {
         let new = self.scene.inbox.entries.get(&path).cloned();
-        if old.as_ref().map(|old| (&old.standing, &old.hints))
-            != new.as_ref().map(|new| (&new.standing, &new.hints))
-        {
+        if old.as_ref().map(|old| (&old.standing, &old.hints)) != new.as_ref().map(|new| (&new.standing, &new.hints)) {
             self.stir_queue();
         }
-        if [&old, &new]
-            .iter()
-            .any(|entry| entry.as_ref().is_some_and(|entry| entry.standing == Standing::Backlog))
-        {
+        if [&old, &new].iter().any(|entry| entry.as_ref().is_some_and(|entry| entry.standing == Standing::Backlog)) {
             self.custody.stir_requests();
         }
         let Some(new) = new else { return };
         self.stir_where(|state| {
-            state.away.is_some()
-                && state.note.mark.zip(new.mark).is_some_and(|(own, new)| own.resembles(new))
+            state.away.is_some() && state.note.mark.zip(new.mark).is_some_and(|(own, new)| own.resembles(new))
         });
         if let Standing::Held(reason) | Standing::Twin(reason) = &new.standing
             && old.as_ref().is_none_or(|old| old.standing != new.standing)
@@ -51,8 +45,7 @@ impl<C: Crew> Engine<C> {
             self.notices.push(Notice::Said(format!("{path} is held: {reason}")));
         }
         if old.is_none_or(|old| old.hints != new.hints) {
-            self.notices
-                .extend(new.hints.iter().map(|hint| Notice::Said(format!("{path}: {hint}"))));
+            self.notices.extend(new.hints.iter().map(|hint| Notice::Said(format!("{path}: {hint}"))));
         }
     }
 
@@ -93,12 +86,10 @@ impl<C: Crew> Engine<C> {
         let is_wanted = |state: &Loop| state.stage().is_some() || !state.has_begun();
         let lets_one_pass = || {
             io::Result::Ok(
-                self.scene.vault.flag(Flag::Iterate)?.is_some()
-                    && !self.scene.books.loops.values().any(is_wanted),
+                self.scene.vault.flag(Flag::Iterate)?.is_some() && !self.scene.books.loops.values().any(is_wanted),
             )
         };
-        Ok(self.shutdown.is_some()
-            || (self.scene.vault.flag(Flag::Stop)?.is_some() && !lets_one_pass()?))
+        Ok(self.shutdown.is_some() || (self.scene.vault.flag(Flag::Stop)?.is_some() && !lets_one_pass()?))
     }
 
     /// Begins a loop for the note, unless a fresh look shows that it is no longer first in line.
@@ -126,18 +117,13 @@ impl<C: Crew> Engine<C> {
     fn is_claimed(&mut self, path: &str, mark: Mark) -> Result<bool> {
         let mut suspects = Vec::new();
         for state in self.scene.books.loops.values() {
-            if state.note.mark.is_some_and(|own| own.resembles(mark))
-                && !self.scene.vault.exists(&state.note.path)?
-            {
+            if state.note.mark.is_some_and(|own| own.resembles(mark)) && !self.scene.vault.exists(&state.note.path)? {
                 suspects.push(state.id.clone());
             }
         }
         for id in suspects {
             self.attend(&id);
-            ensure!(
-                !self.problems.contains_key(&id),
-                "{path} waits, because it may be the note of {id}"
-            );
+            ensure!(!self.problems.contains_key(&id), "{path} waits, because it may be the note of {id}");
         }
         self.read_inbox();
         Ok(!self.scene.inbox.entries.contains_key(path))
@@ -148,10 +134,7 @@ impl<C: Crew> Engine<C> {
         loop {
             id += &format!("{:04x}", self.ids.u16(..));
             let vault = &self.scene.vault;
-            if !(self.live.contains_key(&id)
-                || vault.exists(&live_folder(&id))?
-                || vault.exists(&ended_folder(&id))?)
-            {
+            if !(self.live.contains_key(&id) || vault.exists(&live_folder(&id))? || vault.exists(&ended_folder(&id))?) {
                 return Ok(id);
             }
         }
@@ -179,14 +162,7 @@ impl Scene {
         }
     }
 
-    pub(super) fn new_loop(
-        &self,
-        id: String,
-        path: &str,
-        note: &Note,
-        mark: Mark,
-        now: Time,
-    ) -> io::Result<Loop> {
+    pub(super) fn new_loop(&self, id: String, path: &str, note: &Note, mark: Mark, now: Time) -> io::Result<Loop> {
         let site = self.site(path, note.outside);
         let namesakes = self.vault.namesakes(path)?;
         // The note may be moved before the first step has read it, and its check holds all the same.

@@ -24,13 +24,9 @@ const RETRY: TimeDelta = TimeDelta::seconds(1);
 impl<C: Crew> Engine<C> {
     /// Loops whose jobs have just ended come first, and then the oldest.
     pub(super) fn attend_stirred(&mut self) {
-        let mut ids: Vec<String> = std::mem::take(&mut self.stirred)
-            .into_iter()
-            .filter(|id| self.live.contains_key(id))
-            .collect();
-        ids.sort_by_key(|id| {
-            (self.live[id].outcome.is_none(), self.scene.books.loops[id].started_at)
-        });
+        let mut ids: Vec<String> =
+            std::mem::take(&mut self.stirred).into_iter().filter(|id| self.live.contains_key(id)).collect();
+        ids.sort_by_key(|id| (self.live[id].outcome.is_none(), self.scene.books.loops[id].started_at));
         ids.iter().for_each(|id| self.attend(id));
     }
 
@@ -72,10 +68,7 @@ impl<C: Crew> Engine<C> {
         for effect in effects {
             self.act(effect, &state, &facts, live)?;
         }
-        if self.scene.books.loops.contains_key(id)
-            && !state.shown.status.is_final()
-            && !facts.filed_away
-        {
+        if self.scene.books.loops.contains_key(id) && !state.shown.status.is_final() && !facts.filed_away {
             self.publish(&state, &folder, live)?;
         }
         Ok(())
@@ -118,9 +111,7 @@ impl<C: Crew> Engine<C> {
         let must_last = *old != *state || books.ledger != ledger;
         (state.shown, state.revision) = (shown, old.revision + 1);
         state.shown.last_updated = self.now;
-        self.journal
-            .change(books, state, &ledger, must_last)
-            .context("nothing starts until this can be recorded")?;
+        self.journal.change(books, state, &ledger, must_last).context("nothing starts until this can be recorded")?;
         let frees_agents = books.ledger.has_other_pauses(&ledger);
         books.ledger = ledger;
         let old = books.loops.insert(state.id.clone(), state.clone());
@@ -136,8 +127,7 @@ impl<C: Crew> Engine<C> {
             Ok(job) => self.crew.start(job),
             Err(error) => {
                 let ran = Ran::Refused(format!("{error:#}"));
-                live.outcome =
-                    Some(Outcome { serial, started_at: self.now, ended_at: self.now, ran });
+                live.outcome = Some(Outcome { serial, started_at: self.now, ended_at: self.now, ran });
                 self.stirred.insert(state.id.clone());
             }
         }
@@ -164,19 +154,12 @@ impl<C: Crew> Engine<C> {
     }
 
     fn post(&self, state: &Loop, facts: &Facts) -> Result<()> {
-        let (Some(asked), Whereabouts::Here { note: Ok(note), .. }) =
-            (state.request(), &facts.note)
-        else {
+        let (Some(asked), Whereabouts::Here { note: Ok(note), .. }) = (state.request(), &facts.note) else {
             return Ok(());
         };
         let site = self.scene.site_of(state);
-        let letter = Letter::of(
-            state,
-            &asked.ask,
-            &note.text,
-            &state.terms.allowance(&site),
-            site.ceilings().lower(u32::MAX),
-        );
+        let letter =
+            Letter::of(state, &asked.ask, &note.text, &state.terms.allowance(&site), site.ceilings().lower(u32::MAX));
         Ok(self.scene.vault.post(&request::file_name(&state.id, asked), &letter)?)
     }
 
@@ -197,14 +180,8 @@ impl<C: Crew> Engine<C> {
         if old.request().is_some() && old.request() != new.request() {
             self.custody.stir_requests();
         }
-        let told = |state: &Loop| {
-            (
-                state.shown.status,
-                state.shown.reason.clone(),
-                state.tally.iteration,
-                state.revision > 0,
-            )
-        };
+        let told =
+            |state: &Loop| (state.shown.status, state.shown.reason.clone(), state.tally.iteration, state.revision > 0);
         if told(old) != told(new) {
             self.custody.outdate_dashboard(self.now);
             // The end is announced once the report is there.
@@ -216,17 +193,13 @@ impl<C: Crew> Engine<C> {
 
     pub(super) fn announce(&mut self, state: &Loop, is_new_status: bool) {
         self.ended_badly |= matches!(state.shown.status, Status::Failed | Status::Aborted);
-        self.notices
-            .push(Notice::Changed { status: Box::new(StatusFile::of(state)), is_new_status });
+        self.notices.push(Notice::Changed { status: Box::new(StatusFile::of(state)), is_new_status });
     }
 
     /// Lets the loops that wait for room, and then the queue, see whether there is some now.
     pub(super) fn make_room(&mut self) {
-        let is_crowded =
-            |live: &Live| live.plan.wait.as_ref().is_some_and(|wait| wait.until == Until::Room);
-        self.stirred.extend(
-            self.live.iter().filter(|(_, live)| is_crowded(live)).map(|(id, _)| id.clone()),
-        );
+        let is_crowded = |live: &Live| live.plan.wait.as_ref().is_some_and(|wait| wait.until == Until::Room);
+        self.stirred.extend(self.live.iter().filter(|(_, live)| is_crowded(live)).map(|(id, _)| id.clone()));
         self.stir_queue();
     }
 
@@ -236,13 +209,10 @@ impl<C: Crew> Engine<C> {
         if seen.is_being_written {
             earliest(&mut live.plan.recheck, self.now + RECHECK);
         }
-        let is_damaged =
-            !seen.has_control || !seen.has_state || seen.status == StatusOnDisk::Missing;
+        let is_damaged = !seen.has_control || !seen.has_state || seen.status == StatusOnDisk::Missing;
         // Whoever is deleting or replacing these files is left to finish.
-        live.damaged_since =
-            is_damaged.then(|| live.damaged_since.unwrap_or(self.now).min(self.now));
-        let mends = live.published.is_none()
-            || live.damaged_since.is_some_and(|since| self.now >= since + GRACE);
+        live.damaged_since = is_damaged.then(|| live.damaged_since.unwrap_or(self.now).min(self.now));
+        let mends = live.published.is_none() || live.damaged_since.is_some_and(|since| self.now >= since + GRACE);
         if is_damaged && mends {
             vault.make_folder(&folder)?;
             vault.create(&format!("{folder}/{CONTROL}"), control::render(state))?;

@@ -47,9 +47,7 @@ impl Custody {
         if let Some(owner) = &owner {
             let remembered = scene.record.as_ref().and_then(|record| record.owner.clone());
             let named = scene.vault.read_owner()?.or(remembered);
-            if let Some(other) =
-                named.filter(|other| !take_over && !owner.succeeds(other, &scene.vault))
-            {
+            if let Some(other) = named.filter(|other| !take_over && !owner.succeeds(other, &scene.vault)) {
                 bail!(
                     "this vault is run by {other}. Steer it from here, or move the work here with `ralph watch --take-over`"
                 );
@@ -62,17 +60,8 @@ impl Custody {
         let device = scene.vault.stat("")?.map_or(0, |meta| meta.device);
         let parent = scene.vault.root().parent().map(|parent| scene.vault.disk().stat(parent));
         let beneath = parent.and_then(|meta| Some(meta.ok()??.device)).filter(|&it| it != device);
-        let owned_since =
-            scene.vault.stat(OWNER)?.map_or(Time::MIN_UTC, |meta| meta.modified.min(now));
-        Ok(Self {
-            owner,
-            owned_since,
-            device,
-            beneath,
-            mend_at: Some(now),
-            dashboard_at: Some(now),
-            ..Self::default()
-        })
+        let owned_since = scene.vault.stat(OWNER)?.map_or(Time::MIN_UTC, |meta| meta.modified.min(now));
+        Ok(Self { owner, owned_since, device, beneath, mend_at: Some(now), dashboard_at: Some(now), ..Self::default() })
     }
 
     /// From when on no earlier owner can still have an agent at work.
@@ -89,8 +78,7 @@ impl Custody {
     }
 
     pub fn outdate_dashboard(&mut self, now: Time) {
-        self.dashboard_at
-            .get_or_insert((now + GRACE).max(self.dashboard_written.min(now) + DASHBOARD_PACE));
+        self.dashboard_at.get_or_insert((now + GRACE).max(self.dashboard_written.min(now) + DASHBOARD_PACE));
     }
 
     pub fn unavailable_until(&self) -> Option<Time> {
@@ -111,11 +99,9 @@ impl Scene {
         }
         self.read_notes(now);
         let entries = std::mem::take(&mut self.inbox).entries;
-        let tasks = entries
-            .iter()
-            .filter(|(_, entry)| !matches!(entry.standing, Standing::Held(_) | Standing::Twin(_)));
-        let keys =
-            entries.iter().filter_map(|(path, entry)| Some(backlog_key(path, entry.mark?.digest)));
+        let tasks =
+            entries.iter().filter(|(_, entry)| !matches!(entry.standing, Standing::Held(_) | Standing::Twin(_)));
+        let keys = entries.iter().filter_map(|(path, entry)| Some(backlog_key(path, entry.mark?.digest)));
         let record = Record {
             owner: None,
             backlog: if tasks.count() > BACKLOG_FROM { keys.collect() } else { Default::default() },
@@ -131,10 +117,8 @@ impl Scene {
         if self.record.as_ref().is_none_or(|record| record.backlog.is_empty()) {
             return Ok(None);
         }
-        let held =
-            self.inbox.entries.iter().filter(|(_, entry)| entry.standing == Standing::Backlog);
-        let (paths, file) =
-            (held.map(|(path, _)| path.as_str()).collect::<Vec<_>>(), request::backlog_file_name());
+        let held = self.inbox.entries.iter().filter(|(_, entry)| entry.standing == Standing::Backlog);
+        let (paths, file) = (held.map(|(path, _)| path.as_str()).collect::<Vec<_>>(), request::backlog_file_name());
         let answer = self.vault.answer(&file, "")?;
         if answer == Answer::Unposted && !paths.is_empty() {
             self.vault.post(&file, &Letter::backlog(&paths))?;
@@ -175,10 +159,7 @@ impl<C: Crew> Engine<C> {
                 self.custody.device = root.device
             }
             // An empty mount point must not be taken for a vault whose notes have all gone.
-            _ => bail!(
-                "{} is gone or unmounted; waiting for it to come back",
-                vault.root().display()
-            ),
+            _ => bail!("{} is gone or unmounted; waiting for it to come back", vault.root().display()),
         }
         let seen = vault.stat(OWNER)?;
         let owner = if seen == self.custody.owner_seen { None } else { vault.read_owner()? };
@@ -242,20 +223,18 @@ impl<C: Crew> Engine<C> {
 
     /// Settles the backlog, and takes spent and moot requests out of `Pending_Approval/`.
     fn tend_requests(&mut self) -> Result<()> {
-        let backlog =
-            if self.custody.owner.is_some() { self.scene.ask_about_backlog()? } else { None };
+        let backlog = if self.custody.owner.is_some() { self.scene.ask_about_backlog()? } else { None };
         let backlog_waits = matches!(backlog, Some((Answer::Pending | Answer::Unposted, 1..)));
         match backlog {
             Some((Answer::Approved { .. }, _)) => {
-                self.keep_record(Record {
-                    owner: self.custody.owner.clone(),
-                    ..Record::default()
-                })?;
+                self.keep_record(Record { owner: self.custody.owner.clone(), ..Record::default() })?;
                 self.notice(INBOX);
             }
             Some((Answer::Unposted, count @ 1..)) => {
                 let tasks = text::count(count as u64, "task");
-                self.notices.push(Notice::Said(format!("{tasks} were here before Ralph, and are held; `ralph approve {BACKLOG}` runs them")));
+                self.notices.push(Notice::Said(format!(
+                    "{tasks} were here before Ralph, and are held; `ralph approve {BACKLOG}` runs them"
+                )));
             }
             _ => {}
         }
@@ -263,17 +242,12 @@ impl<C: Crew> Engine<C> {
         for file in vault.pending()? {
             let id = request::loop_id(&file).unwrap_or_default();
             let is_stale = match loops.get(id) {
-                Some(state) => {
-                    state.request().is_none_or(|asked| request::file_name(id, asked) != file)
-                }
+                Some(state) => state.request().is_none_or(|asked| request::file_name(id, asked) != file),
                 None if id == BACKLOG => self.custody.owner.is_some() && !backlog_waits,
                 None => vault.exists(&ended_folder(id))?,
             };
             if is_stale {
-                vault.retire(
-                    &file,
-                    &if id == BACKLOG { HISTORY.into() } else { vault.loop_folder(id)? },
-                )?;
+                vault.retire(&file, &if id == BACKLOG { HISTORY.into() } else { vault.loop_folder(id)? })?;
             }
         }
         self.custody.outdate_dashboard(self.now);

@@ -39,22 +39,14 @@ impl<C: Crew> Engine<C> {
 
         self.announce(state, true);
         self.scene.inbox.stir(&state.note.path);
-        [&state.note.path, &state.origin]
-            .into_iter()
-            .for_each(|path| self.scene.inbox.stir_dependents(path));
+        [&state.note.path, &state.origin].into_iter().for_each(|path| self.scene.inbox.stir_dependents(path));
         state.watched.iter().for_each(|trail| self.scene.inbox.stir_watched(&trail.path));
         self.custody.stir_requests();
         self.make_room();
         Ok(())
     }
 
-    fn put_away(
-        &self,
-        state: &Loop,
-        verdict: &Verdict,
-        changes: &Changes,
-        note: &Whereabouts,
-    ) -> Result<()> {
+    fn put_away(&self, state: &Loop, verdict: &Verdict, changes: &Changes, note: &Whereabouts) -> Result<()> {
         let (vault, host, id) = (&self.scene.vault, &self.scene.host, &state.id);
         let folder = vault.loop_folder(id)?;
         vault.make_folder(&folder)?;
@@ -62,24 +54,15 @@ impl<C: Crew> Engine<C> {
         let filed_at = filed_at.map(|path| path.replacen(&live_folder(id), &ended_folder(id), 1));
 
         let status = StatusFile::of(state);
-        let repository = if let Some(Place::Worktree { repository, .. }) = &state.place {
-            Some(repository.clone())
-        } else {
-            None
-        };
+        let repository =
+            if let Some(Place::Worktree { repository, .. }) = &state.place { Some(repository.clone()) } else { None };
         host.add_finished(Finished {
             id: id.clone(),
             task: state.note.path.clone(),
             filed_at: filed_at.clone(),
             status: verdict.status,
             at: status.finished_at.unwrap_or(self.now),
-            digests: state
-                .note
-                .mark
-                .map(|mark| mark.digest)
-                .into_iter()
-                .chain([state.origin_digest])
-                .collect(),
+            digests: state.note.mark.map(|mark| mark.digest).into_iter().chain([state.origin_digest]).collect(),
             answer: state.handover.answer.clone(),
             branch: repository.zip(changes.branch.as_ref().map(|branch| branch.name.clone())),
         })?;
@@ -92,19 +75,11 @@ impl<C: Crew> Engine<C> {
     }
 
     /// Returns where the note lies now, if that is known.
-    fn move_note(
-        &self,
-        state: &Loop,
-        verdict: &Verdict,
-        note: &Whereabouts,
-        folder: &str,
-    ) -> Result<Option<String>> {
+    fn move_note(&self, state: &Loop, verdict: &Verdict, note: &Whereabouts, folder: &str) -> Result<Option<String>> {
         let succeeded = verdict.status == Status::Succeeded;
         let (from, stays) = match note {
             // Another text has come under its name since the verdict, and that is a new task.
-            Whereabouts::Here { mark, .. }
-                if !state.note.mark.is_some_and(|own| own.resembles(*mark)) =>
-            {
+            Whereabouts::Here { mark, .. } if !state.note.mark.is_some_and(|own| own.resembles(*mark)) => {
                 return Ok(None);
             }
             Whereabouts::Missing | Whereabouts::BeingWritten => return Ok(None),
@@ -118,9 +93,7 @@ impl<C: Crew> Engine<C> {
             return Ok(Some(from.clone()));
         }
         let file = name::file_name(from);
-        let is_ralphs = [REPORT, crate::vault::layout::CONTROL]
-            .iter()
-            .any(|own| own.eq_ignore_ascii_case(file));
+        let is_ralphs = [REPORT, crate::vault::layout::CONTROL].iter().any(|own| own.eq_ignore_ascii_case(file));
         let to = match succeeded {
             true => done_path(from),
             false if is_ralphs => format!("{folder}/{}-2.md", name::stem(file)),

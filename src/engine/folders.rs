@@ -36,7 +36,10 @@ impl Scene {
         kept(&self.lookups.folders, typed, || {
             let (disk, path) = (self.vault.disk(), self.vault.root().join(expand_home(typed)));
             let fault = |error| format!("workdir: {error}");
-            let real = disk.resolve(&path).map_err(fault)?.ok_or_else(|| format!("workdir: {} does not exist", path.display()))?;
+            let real = disk
+                .resolve(&path)
+                .map_err(fault)?
+                .ok_or_else(|| format!("workdir: {} does not exist", path.display()))?;
             match disk.stat(&real).map_err(fault)? {
                 Some(meta) if meta.kind == Kind::Folder && real.to_str().is_some() => Ok(real),
                 _ => Err(format!("workdir: {} is not a folder with a UTF-8 name", path.display())),

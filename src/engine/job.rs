@@ -30,8 +30,8 @@ impl<C> Engine<C> {
             ("RALPH_LOOP_ID", state.id.clone()),
             ("RALPH_ITERATION", state.tally.iteration.to_string()),
         ];
-        let own = [INBOX, DONE, STATE, HISTORY, ".obsidian", ".stfolder", ".stversions"]
-            .map(|folder| vault.path(folder));
+        let own =
+            [INBOX, DONE, STATE, HISTORY, ".obsidian", ".stfolder", ".stversions"].map(|folder| vault.path(folder));
         Ok(Job {
             work: self.work(state, &settings, facts)?,
             call: self.call(state, &settings)?,
@@ -40,42 +40,23 @@ impl<C> Engine<C> {
             log: vault.path(&format!("{}/{LOG}", vault.loop_folder(&state.id)?)),
             raw: self.scene.host.raw(&state.id, state.serial),
             unseen: own.into_iter().chain([self.scene.host.home().into()]).collect(),
-            slurm: if let Launcher::Slurm { args } = &config.launcher {
-                Some(args.clone())
-            } else {
-                None
-            },
+            slurm: if let Launcher::Slurm { args } = &config.launcher { Some(args.clone()) } else { None },
             id,
         })
     }
 
     fn work(&self, state: &Loop, settings: &Settings, facts: &Facts) -> Result<Work> {
-        let command = |check: &Option<String>| {
-            check.as_deref().map(|check| self.scene.config.command(check).to_owned())
-        };
+        let command =
+            |check: &Option<String>| check.as_deref().map(|check| self.scene.config.command(check).to_owned());
         Ok(match (state.stage().context("no job is due")?, &facts.note) {
-            (Stage::Prepare, _) => {
-                Work::Prepare { worktree: self.worktree(state), setup: command(&settings.setup) }
-            }
-            (Stage::Check(_), _) => {
-                Work::Check(command(&settings.verify).context("it has no check")?)
-            }
+            (Stage::Prepare, _) => Work::Prepare { worktree: self.worktree(state), setup: command(&settings.setup) },
+            (Stage::Check(_), _) => Work::Check(command(&settings.verify).context("it has no check")?),
             (Stage::Wrap, _) => {
-                let outcome = if let Phase::Ending(verdict, _) = &state.phase {
-                    verdict.status
-                } else {
-                    state.shown.status
-                };
+                let outcome =
+                    if let Phase::Ending(verdict, _) = &state.phase { verdict.status } else { state.shown.status };
                 let title = text::one_line(&state.title, 72);
-                let commit_message = format!(
-                    "{title}\n\nLeft uncommitted by the loop {}, which {outcome}.",
-                    state.id
-                );
-                Work::Wrap {
-                    since: state.tally.first_began,
-                    worktree: self.worktree(state),
-                    commit_message,
-                }
+                let commit_message = format!("{title}\n\nLeft uncommitted by the loop {}, which {outcome}.", state.id);
+                Work::Wrap { since: state.tally.first_began, worktree: self.worktree(state), commit_message }
             }
             (Stage::Iterate { .. }, Whereabouts::Here { note: Ok(note), .. }) => {
                 let (number, stall) = (state.tally.iteration, &state.tally.stall);
@@ -90,10 +71,9 @@ impl<C> Engine<C> {
                     prompt: self.prompts.render(&self.scene, state, settings, note)?,
                     promise: settings.completion_promise.clone(),
                     check: command(&settings.verify),
-                    look: stall.wants_look(settings.stall_after).then(|| Look {
-                        earlier: stall.quiet.clone(),
-                        last: stall.last_look.clone(),
-                    }),
+                    look: stall
+                        .wants_look(settings.stall_after)
+                        .then(|| Look { earlier: stall.quiet.clone(), last: stall.last_look.clone() }),
                     answered: None,
                 })
             }
@@ -106,14 +86,9 @@ impl<C> Engine<C> {
         let name = state.agent.as_deref().context("it has no agent")?;
         // Wrapping up runs no agent, so it must not fail for one that has left the config.
         let stand_in = |fault| {
-            if state.stage() == Some(&Stage::Wrap) {
-                scene.config.agent_named("claude")
-            } else {
-                Err(fault)
-            }
+            if state.stage() == Some(&Stage::Wrap) { scene.config.agent_named("claude") } else { Err(fault) }
         };
-        let agent =
-            scene.config.agent_named(name).or_else(stand_in).map_err(|fault| anyhow!(fault))?;
+        let agent = scene.config.agent_named(name).or_else(stand_in).map_err(|fault| anyhow!(fault))?;
         let is_first_choice = || {
             scene
                 .config
@@ -121,17 +96,12 @@ impl<C> Engine<C> {
                 .is_ok_and(|first| first.name == name)
         };
         let ledger = &scene.books.ledger;
-        let own_budget = (settings.max_cost_is_set || !ledger.is_flat_rate(name))
-            .then(|| state.tally.dollars_left(settings));
+        let own_budget =
+            (settings.max_cost_is_set || !ledger.is_flat_rate(name)).then(|| state.tally.dollars_left(settings));
         let flags = [Flag::Stop, Flag::Iterate].into_iter().flat_map(|flag| flag.paths(None));
-        let closed = [STATE.into(), HISTORY.into()]
-            .into_iter()
-            .chain(flags.filter(|path| !path.starts_with(STATE)));
-        let done_folder = settings
-            .watch_file
-            .as_ref()
-            .map(|_| settings.done_folder.as_str())
-            .filter(|&folder| folder != DONE);
+        let closed = [STATE.into(), HISTORY.into()].into_iter().chain(flags.filter(|path| !path.starts_with(STATE)));
+        let done_folder =
+            settings.watch_file.as_ref().map(|_| settings.done_folder.as_str()).filter(|&folder| folder != DONE);
         Ok(Call {
             agent,
             // A model's name means nothing to a fallback of another make.
@@ -169,9 +139,7 @@ impl<C> Engine<C> {
             repository: repository.clone(),
             path: self.scene.host.worktree(&state.id),
             branch: format!("ralph/{}", state.id),
-            base: branches
-                .rfind(|(other, _)| other == repository)
-                .map(|(_, branch)| branch.clone()),
+            base: branches.rfind(|(other, _)| other == repository).map(|(_, branch)| branch.clone()),
         })
     }
 }
@@ -181,9 +149,7 @@ impl super::Scene {
         match &state.place {
             None | Some(Place::Vault) => self.vault.root().into(),
             Some(Place::Folder(folder)) => folder.clone(),
-            Some(Place::Worktree { folder, .. }) => {
-                self.host.worktree(&state.id).join(folder).components().collect()
-            }
+            Some(Place::Worktree { folder, .. }) => self.host.worktree(&state.id).join(folder).components().collect(),
         }
     }
 }

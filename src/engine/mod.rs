@@ -100,20 +100,13 @@ impl<C: Crew> Engine<C> {
         let (mut live, mut notices) = (BTreeMap::new(), Vec::new());
         for (id, state) in &scene.books.loops {
             let is_foreign = scene.imported.contains(id);
-            let recover_at =
-                state.stage().map(|_| if is_foreign { custody.sole_from().max(now) } else { now });
+            let recover_at = state.stage().map(|_| if is_foreign { custody.sole_from().max(now) } else { now });
             if recover_at > Some(now) {
-                notices.push(Notice::Said(format!(
-                    "{id}: giving the machine that ran it time to stand down"
-                )));
+                notices.push(Notice::Said(format!("{id}: giving the machine that ran it time to stand down")));
             }
             live.insert(
                 id.clone(),
-                Live {
-                    recover_at,
-                    queued: state.shown.status == Status::Waiting,
-                    ..Live::default()
-                },
+                Live { recover_at, queued: state.shown.status == Status::Waiting, ..Live::default() },
             );
         }
         let mut engine = Self {
@@ -167,11 +160,8 @@ impl<C: Crew> Engine<C> {
                 self.scene.inbox.stir_dependents(path);
                 self.leads.extend((self.leads.len() < LEADS_KEPT).then(|| path.into()));
                 let file = name::file_name(path);
-                let bears_name =
-                    |state: &Loop| state.id == file || name::file_name(&state.note.path) == file;
-                self.stir_where(|state| {
-                    state.away.is_some() || state.watched.is_some() || bears_name(state)
-                });
+                let bears_name = |state: &Loop| state.id == file || name::file_name(&state.note.path) == file;
+                self.stir_where(|state| state.away.is_some() || state.watched.is_some() || bears_name(state));
             }
             Concern::Request => {
                 self.custody.stir_requests();
@@ -220,9 +210,7 @@ impl<C: Crew> Engine<C> {
             return Ok(());
         }
         let is_due = |plan: &Decision| plan.next().is_some_and(|at| at <= now.max(last));
-        self.stirred.extend(
-            self.live.iter().filter(|(_, live)| is_due(&live.plan)).map(|(id, _)| id.clone()),
-        );
+        self.stirred.extend(self.live.iter().filter(|(_, live)| is_due(&live.plan)).map(|(id, _)| id.clone()));
         self.read_inbox();
         self.attend_stirred();
         self.read_inbox();
@@ -241,44 +229,32 @@ impl<C: Crew> Engine<C> {
         }
         let at_once = (!self.stirred.is_empty()).then_some(self.now);
         let plans = self.plans().filter_map(Decision::next);
-        plans
-            .chain(at_once)
-            .chain(self.scene.inbox.next_look(self.now))
-            .chain(self.custody.next_chore(self.now))
-            .min()
+        plans.chain(at_once).chain(self.scene.inbox.next_look(self.now)).chain(self.custody.next_chore(self.now)).min()
     }
 
     /// When work will go on by itself, jobs aside.
     pub fn next_due(&self) -> Option<Time> {
         let at_once = (!self.stirred.is_empty()).then_some(self.now);
-        self.plans()
-            .filter_map(|plan| plan.due)
-            .chain(at_once)
-            .chain(self.scene.inbox.next_due(self.now))
-            .min()
+        self.plans().filter_map(|plan| plan.due).chain(at_once).chain(self.scene.inbox.next_due(self.now)).min()
     }
 
     /// Whether nothing more will happen unless a person does something.
     pub fn is_idle(&self) -> bool {
         // A shutdown waits for what is being settled or filed, but for no later start.
-        let is_awaited =
-            |due| self.shutdown.is_none() || (due <= self.now + GRACE && self.problems.is_empty());
+        let is_awaited = |due| self.shutdown.is_none() || (due <= self.now + GRACE && self.problems.is_empty());
         !self.has_jobs() && !self.next_due().is_some_and(is_awaited)
     }
 
     pub fn has_jobs(&self) -> bool {
         let is_out = |id: &String| {
-            self.live
-                .get(id)
-                .is_some_and(|live| live.outcome.is_none() || !self.problems.contains_key(id))
+            self.live.get(id).is_some_and(|live| live.outcome.is_none() || !self.problems.contains_key(id))
         };
         self.scene.books.loops.values().any(|state| state.stage().is_some() && is_out(&state.id))
     }
 
     /// Whether a loop has ended badly since the engine was opened, or is left unfinished.
     pub fn fell_short(&self) -> bool {
-        self.ended_badly
-            || self.scene.books.loops.values().any(|state| state.shown.status != Status::Succeeded)
+        self.ended_badly || self.scene.books.loops.values().any(|state| state.shown.status != Status::Succeeded)
     }
 
     /// The faults that keep work from going on.
@@ -293,12 +269,12 @@ impl<C: Crew> Engine<C> {
     /// Whether an event is only the echo of Ralph's own write.
     fn is_own_status(&self, id: &str, path: &str) -> bool {
         let is_current = |state| {
-            self.scene.vault.read(path).is_ok_and(|found| {
-                found.is_some_and(|found| found.bytes == to_json(&StatusFile::of(state)).as_bytes())
-            })
+            self.scene
+                .vault
+                .read(path)
+                .is_ok_and(|found| found.is_some_and(|found| found.bytes == to_json(&StatusFile::of(state)).as_bytes()))
         };
-        name::file_name(path) == layout::STATUS
-            && self.scene.books.loops.get(id).is_some_and(is_current)
+        name::file_name(path) == layout::STATUS && self.scene.books.loops.get(id).is_some_and(is_current)
     }
 
     fn plans(&self) -> impl Iterator<Item = &Decision> {
@@ -311,14 +287,8 @@ impl<C: Crew> Engine<C> {
     }
 
     fn stir_where(&mut self, concerned: impl Fn(&Loop) -> bool) {
-        self.stirred.extend(
-            self.scene
-                .books
-                .loops
-                .values()
-                .filter(|state| concerned(state))
-                .map(|state| state.id.clone()),
-        );
+        self.stirred
+            .extend(self.scene.books.loops.values().filter(|state| concerned(state)).map(|state| state.id.clone()));
     }
 
     fn stir_queue(&mut self) {
@@ -327,12 +297,8 @@ impl<C: Crew> Engine<C> {
     }
 
     fn end_jobs(&mut self) {
-        let working = self
-            .scene
-            .books
-            .loops
-            .values()
-            .filter(|state| state.stage().is_some_and(|stage| *stage != Stage::Wrap));
+        let working =
+            self.scene.books.loops.values().filter(|state| state.stage().is_some_and(|stage| *stage != Stage::Wrap));
         working.for_each(|state| self.crew.end(&state.id));
     }
 

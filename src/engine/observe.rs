@@ -18,21 +18,17 @@ impl<C> Engine<C> {
         let vault = &self.scene.vault;
         let mut folder = vault.read_loop_folder(state)?;
         let settings = state.terms.settings(&self.scene.site_of(state));
-        let watch =
-            |path: &String| vault.watch(path, &settings.done_folder, state.watched.as_ref());
-        let answer = state.request().map(|asked| {
-            vault.answer(&request::file_name(&state.id, asked), &Letter::subject(&asked.ask))
-        });
+        let watch = |path: &String| vault.watch(path, &settings.done_folder, state.watched.as_ref());
+        let answer = state
+            .request()
+            .map(|asked| vault.answer(&request::file_name(&state.id, asked), &Letter::subject(&asked.ask)));
         let facts = Facts {
             now: self.now,
             note: self.scene.whereabouts(state, live, &self.leads, self.now)?,
             watched: settings.watch_file.as_ref().map(watch).transpose()?,
             vault_stop: vault.flag(Flag::Stop)?.is_some(),
             own_stop: folder.stop,
-            iterate: folder
-                .iterate
-                .take()
-                .map_or_else(|| vault.flag(Flag::Iterate), |own| Ok(Some(own)))?,
+            iterate: folder.iterate.take().map_or_else(|| vault.flag(Flag::Iterate), |own| Ok(Some(own)))?,
             filed_away: vault.exists(&ended_folder(&state.id))?,
             control: folder.control.take(),
             edits: std::mem::take(&mut folder.edits),
@@ -46,13 +42,7 @@ impl<C> Engine<C> {
 }
 
 impl Scene {
-    fn whereabouts(
-        &self,
-        state: &Loop,
-        live: &mut Live,
-        leads: &[String],
-        now: Time,
-    ) -> io::Result<Whereabouts> {
+    fn whereabouts(&self, state: &Loop, live: &mut Live, leads: &[String], now: Time) -> io::Result<Whereabouts> {
         let (path, own) = (&state.note.path, state.note.mark);
         let home = match self.vault.read(path) {
             Err(error)
@@ -60,15 +50,12 @@ impl Scene {
                     && self.vault.exists(path)?
                     && let Some(mark) = own =>
             {
-                let (note, namesakes) =
-                    (Err(error.to_string().into()), state.note.namesakes.clone());
+                let (note, namesakes) = (Err(error.to_string().into()), state.note.namesakes.clone());
                 return Ok(Whereabouts::Here { path: path.clone(), mark, note, namesakes });
             }
             home => home?,
         };
-        if let Some(content) =
-            home.as_ref().filter(|content| own.is_some_and(|own| own.resembles(content.mark())))
-        {
+        if let Some(content) = home.as_ref().filter(|content| own.is_some_and(|own| own.resembles(content.mark()))) {
             (live.lead, live.has_searched) = (None, false);
             return self.here(path, content);
         }
@@ -89,12 +76,8 @@ impl Scene {
             }
             // The whole vault is searched once for each absence, and again before a verdict.
             let since = state.away.map(|away| away.since).or(state.shown.finished_at);
-            if since.is_some_and(|since| now >= since + GRACE)
-                && (!live.has_searched || live.outcome.is_some())
-            {
-                found = search.everywhere(|path| {
-                    self.is_free_task(path) && !self.inbox.entries.contains_key(path)
-                })?;
+            if since.is_some_and(|since| now >= since + GRACE) && (!live.has_searched || live.outcome.is_some()) {
+                found = search.everywhere(|path| self.is_free_task(path) && !self.inbox.entries.contains_key(path))?;
                 live.has_searched = true;
             }
         }
@@ -121,37 +104,28 @@ impl Scene {
     }
 
     /// The note among the inbox's. If another file has its old name, a copy proves nothing.
-    fn renamed(
-        &self,
-        search: &Search,
-        name_is_taken: bool,
-    ) -> io::Result<Option<(String, Content)>> {
+    fn renamed(&self, search: &Search, name_is_taken: bool) -> io::Result<Option<(String, Content)>> {
         let Some(own) = search.trail.mark else { return Ok(None) };
         let is_it = |mark: Mark, changed: Time| {
             own.is_same_file(mark) || (!name_is_taken && search.could_be_renamed(mark, changed))
         };
-        let entries = self
-            .inbox
-            .entries
-            .iter()
-            .filter_map(|(path, entry)| Some((path, entry.mark?, entry.changed)));
+        let entries = self.inbox.entries.iter().filter_map(|(path, entry)| Some((path, entry.mark?, entry.changed)));
         let best = entries
             .filter(|&(_, mark, changed)| is_it(mark, changed))
             .max_by_key(|&(_, mark, changed)| (own.is_same_file(mark), changed));
         let Some((path, ..)) = best else { return Ok(None) };
-        let content =
-            self.vault.read(path)?.filter(|content| is_it(content.mark(), content.meta.changed));
+        let content = self.vault.read(path)?.filter(|content| is_it(content.mark(), content.meta.changed));
         Ok(content.map(|content| (path.clone(), content)))
     }
 
     fn is_anothers_note(&self, state: &Loop, path: &str, mark: Mark) -> io::Result<bool> {
-        let is_live = self.books.loops.values().any(|other| {
-            other.id != state.id && other.note.mark.is_some_and(|own| own.is_same_file(mark))
-        });
+        let is_live = self
+            .books
+            .loops
+            .values()
+            .any(|other| other.id != state.id && other.note.mark.is_some_and(|own| own.is_same_file(mark)));
         let was_filed = |one: &crate::host::Finished| {
-            one.id != state.id
-                && one.digests.contains(&mark.digest)
-                && one.filed_at.as_deref() == Some(path)
+            one.id != state.id && one.digests.contains(&mark.digest) && one.filed_at.as_deref() == Some(path)
         };
         Ok(is_live || self.host.finished(&state.note.path)?.iter().any(was_filed))
     }

@@ -22,16 +22,13 @@ impl Scene {
     }
 
     pub fn overview(&self, now: Time) -> io::Result<Overview> {
-        let mut overview =
-            Overview { stopped: self.vault.flag(Flag::Stop)?.is_some(), ..Overview::default() };
+        let mut overview = Overview { stopped: self.vault.flag(Flag::Stop)?.is_some(), ..Overview::default() };
         for state in self.loops() {
             self.add_loop(state, &mut overview)?;
         }
         if self.vault.exists(&format!("{PENDING}/{}", request::backlog_file_name()))? {
             let path = format!("{PENDING}/{}", request::backlog_file_name());
-            overview
-                .requests
-                .push(Listed::new(&path, "Run the notes that were here before Ralph?"));
+            overview.requests.push(Listed::new(&path, "Run the notes that were here before Ralph?"));
         }
         self.add_queue(&mut overview, now);
         self.add_other_notes(&mut overview);
@@ -42,59 +39,34 @@ impl Scene {
         let folder = live_folder(&state.id);
         if let Some(asked) = state.request() {
             let path = format!("{PENDING}/{}", request::file_name(&state.id, asked));
-            overview
-                .requests
-                .push(Listed::new(&path, format!("{}: {}", state.title, asked.ask.summary())));
+            overview.requests.push(Listed::new(&path, format!("{}: {}", state.title, asked.ask.summary())));
         }
         if let Some(control) = self.vault.read_control(&state.id)? {
             let path = format!("{folder}/{CONTROL}");
-            overview.held.extend(
-                control.faults.into_values().unique().map(|fault| Listed::new(&path, fault)),
-            );
-            overview
-                .warnings
-                .extend(control.hints.into_iter().map(|hint| Listed::new(&path, hint)));
+            overview.held.extend(control.faults.into_values().unique().map(|fault| Listed::new(&path, fault)));
+            overview.warnings.extend(control.hints.into_iter().map(|hint| Listed::new(&path, hint)));
         }
-        overview
-            .warnings
-            .extend(state.hints.iter().map(|hint| Listed::new(&state.note.path, hint)));
+        overview.warnings.extend(state.hints.iter().map(|hint| Listed::new(&state.note.path, hint)));
         let log = self.vault.read_last(&format!("{folder}/{LOG}"), 2048)?.unwrap_or_default();
         let log = String::from_utf8_lossy(&log);
-        let in_this_iteration = log
-            .rsplit("── ")
-            .next()
-            .unwrap_or_default()
-            .lines()
-            .skip(1)
-            .filter(|line| !line.trim().is_empty())
-            .last();
+        let in_this_iteration =
+            log.rsplit("── ").next().unwrap_or_default().lines().skip(1).filter(|line| !line.trim().is_empty()).last();
         // The agent and then its check may each take that long.
         let settings = state.terms.settings(&self.site_of(state));
         let longest = settings.timeout * if settings.verify.is_some() { 2 } else { 1 };
         overview.loops.push(LiveLoop {
             status: StatusFile::of(state),
-            last_said: in_this_iteration
-                .filter(|_| state.stage().is_some())
-                .unwrap_or(&state.handover.answer)
-                .into(),
+            last_said: in_this_iteration.filter(|_| state.stage().is_some()).unwrap_or(&state.handover.answer).into(),
             due: state.stage().map(|_| state.job_since + longest).or(state.shown.resume_at),
         });
         Ok(())
     }
 
     fn add_queue(&self, overview: &mut Overview, now: Time) {
-        let lanes = self
-            .inbox
-            .queue
-            .lanes()
-            .map(|(lane, ranks)| (self.lane_wait(lane, now), ranks))
-            .collect_vec();
+        let lanes = self.inbox.queue.lanes().map(|(lane, ranks)| (self.lane_wait(lane, now), ranks)).collect_vec();
         let ranked = lanes.iter().map(|(wait, ranks)| ranks.iter().map(move |rank| (rank, wait)));
         for (rank, wait) in ranked.kmerge_by(|one, other| one.0 < other.0) {
-            let listed = Listed {
-                task: rank.path.clone(),
-                reason: wait.as_ref().map(|wait| wait.reason.clone()),
-            };
+            let listed = Listed { task: rank.path.clone(), reason: wait.as_ref().map(|wait| wait.reason.clone()) };
             match wait.as_ref().map(|wait| wait.until) {
                 Some(Until::Workdir) => overview.held.push(listed),
                 _ => overview.queued.push(listed),
@@ -108,20 +80,13 @@ impl Scene {
             overview.warnings.extend(entry.hints.iter().map(|hint| Listed::new(path, hint)));
             let (list, reason) = match &entry.standing {
                 Standing::Queued(..) => continue,
-                _ if let Some(reason) = deadlocks.remove(path.as_str()) => {
-                    (&mut overview.held, reason)
-                }
-                Standing::After(open) => {
-                    (&mut overview.queued, format!("after {}", open.join(", ")))
-                }
+                _ if let Some(reason) = deadlocks.remove(path.as_str()) => (&mut overview.held, reason),
+                Standing::After(open) => (&mut overview.queued, format!("after {}", open.join(", "))),
                 Standing::Later(reason) => (&mut overview.queued, reason.clone()),
-                Standing::Held(reason) | Standing::Twin(reason) => {
-                    (&mut overview.held, reason.clone())
+                Standing::Held(reason) | Standing::Twin(reason) => (&mut overview.held, reason.clone()),
+                Standing::Backlog => {
+                    (&mut overview.held, format!("it was here before Ralph, and waits for approval of the {BACKLOG}"))
                 }
-                Standing::Backlog => (
-                    &mut overview.held,
-                    format!("it was here before Ralph, and waits for approval of the {BACKLOG}"),
-                ),
             };
             list.push(Listed::new(path, reason));
         }

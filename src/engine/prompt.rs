@@ -21,9 +21,7 @@ impl Prompts {
 
     pub fn new(template: Option<&str>) -> Result<Self> {
         let mut environment = Environment::new();
-        environment.set_syntax(
-            SyntaxConfig::builder().trim_blocks(true).keep_trailing_newline(true).build()?,
-        );
+        environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).keep_trailing_newline(true).build()?);
         environment.set_undefined_behavior(UndefinedBehavior::Strict);
         // In a fence, a promise that the text mentions does not count if the agent repeats it.
         environment.add_filter("fenced", |text: &str| markdown::fenced(text));
@@ -31,20 +29,11 @@ impl Prompts {
         Ok(Self(environment))
     }
 
-    pub(super) fn render(
-        &self,
-        scene: &Scene,
-        state: &Loop,
-        settings: &Settings,
-        note: &Note,
-    ) -> Result<String> {
+    pub(super) fn render(&self, scene: &Scene, state: &Loop, settings: &Settings, note: &Note) -> Result<String> {
         let path = |path: &str| scene.vault.path(path).display().to_string();
         let rule = scene.config.rule(in_inbox(&state.origin));
         let instructions = rule.and_then(|rule| rule.instructions.as_ref()).map(|file| {
-            let content = scene
-                .vault
-                .read(file)?
-                .with_context(|| format!("the instructions {file} are missing"))?;
+            let content = scene.vault.read(file)?.with_context(|| format!("the instructions {file} are missing"))?;
             text::decode(&content.bytes).map_err(anyhow::Error::msg).with_context(|| file.clone())
         });
         let handover = &state.handover;

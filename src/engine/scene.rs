@@ -81,14 +81,14 @@ impl Scene {
             books,
             record,
             imported,
-            inbox: Inbox::default(), lookups: Lookups::default(),
+            inbox: Inbox::default(),
+            lookups: Lookups::default(),
         })
     }
 
     /// The loops that have not ended, oldest first.
     pub fn loops(&self) -> Vec<&Loop> {
-        let mut loops: Vec<_> =
-            self.books.loops.values().filter(|state| !state.shown.status.is_final()).collect();
+        let mut loops: Vec<_> = self.books.loops.values().filter(|state| !state.shown.status.is_final()).collect();
         loops.sort_by_key(|state| state.started_at);
         loops
     }
@@ -113,10 +113,8 @@ impl Scene {
         state.terms.approve_pending();
         state.tally.iteration = 1;
         let mut settings = state.terms.settings(&site);
-        settings.agent =
-            site.agents(&settings).ok().map(|mut agents| agents.remove(0)).or(settings.agent);
-        settings.worktree =
-            settings.worktree.or(Some(matches!(site.place(&settings), Ok(Place::Worktree { .. }))));
+        settings.agent = site.agents(&settings).ok().map(|mut agents| agents.remove(0)).or(settings.agent);
+        settings.worktree = settings.worktree.or(Some(matches!(site.place(&settings), Ok(Place::Worktree { .. }))));
         let prompts = Prompts::new(self.config.prompt.as_deref())?;
         let prompt = prompts
             .render(self, &state, &settings, &note)

@@ -43,23 +43,14 @@ impl HostState {
         let was_complete = self.last_lines(1)?.last().map(|line| line.stamp) == Some(stamp(vault)?);
         vault.archive(&status.id)?;
         let stamp = if was_complete { stamp(vault)? } else { 0 };
-        self.write(
-            INDEX,
-            Place::End,
-            Line { finished: finished(status), id: status.id.clone(), stamp }.to_string(),
-        )
+        self.write(INDEX, Place::End, Line { finished: finished(status), id: status.id.clone(), stamp }.to_string())
     }
 
     fn last_lines(&self, count: usize) -> io::Result<Vec<Line>> {
-        let bytes =
-            self.read_last(INDEX, (count as u64).saturating_add(2).saturating_mul(LONGEST_LINE))?;
+        let bytes = self.read_last(INDEX, (count as u64).saturating_add(2).saturating_mul(LONGEST_LINE))?;
         let parse = |line: &str| {
             let (finished, id, stamp) = line.strip_prefix("+ ")?.split(' ').collect_tuple()?;
-            Some(Line {
-                finished: finished.parse().ok()?,
-                id: id.into(),
-                stamp: stamp.parse().ok()?,
-            })
+            Some(Line { finished: finished.parse().ok()?, id: id.into(), stamp: stamp.parse().ok()? })
         };
         Ok(String::from_utf8_lossy(&bytes.unwrap_or_default()).lines().filter_map(parse).collect())
     }

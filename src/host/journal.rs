@@ -71,9 +71,7 @@ impl Journal {
         let mut lines = bytes.trim_ascii_end().split(|&byte| byte == b'\n');
         format::check(lines.next().unwrap_or_default(), &self.path())?;
         let mut books = Books::default();
-        for line in
-            lines.filter_map(|line| serde_json::from_slice::<Line<Loop, Ledger, Record>>(line).ok())
-        {
+        for line in lines.filter_map(|line| serde_json::from_slice::<Line<Loop, Ledger, Record>>(line).ok()) {
             books.loops.extend(line.state.map(|state| (state.id.clone(), state)));
             books.ledger = line.ledger.unwrap_or(books.ledger);
             books.record = line.record.or(books.record);
@@ -83,13 +81,7 @@ impl Journal {
     }
 
     /// Records a loop's next state. `books` is what held before it.
-    pub fn change(
-        &mut self,
-        books: &Books,
-        state: &Loop,
-        ledger: &Ledger,
-        durably: bool,
-    ) -> io::Result<()> {
+    pub fn change(&mut self, books: &Books, state: &Loop, ledger: &Ledger, durably: bool) -> io::Result<()> {
         let ledger = Some(ledger).filter(|&ledger| *ledger != books.ledger);
         self.append(books, &Line { state: Some(state), ledger, ..NOTHING }, durably)
     }
@@ -120,14 +112,8 @@ impl Journal {
 
     fn make_anew(&self, books: &Books, needed: usize) -> io::Result<(usize, usize)> {
         let mut bytes = json_line(&Stored::new(NOTHING));
-        bytes.push_str(&json_line(&Line {
-            ledger: Some(&books.ledger),
-            record: books.record.as_ref(),
-            ..NOTHING
-        }));
-        bytes.extend(
-            books.loops.values().map(|state| json_line(&Line { state: Some(state), ..NOTHING })),
-        );
+        bytes.push_str(&json_line(&Line { ledger: Some(&books.ledger), record: books.record.as_ref(), ..NOTHING }));
+        bytes.extend(books.loops.values().map(|state| json_line(&Line { state: Some(state), ..NOTHING })));
         let used = bytes.len();
         bytes.push_str(&"\n".repeat(needed + used.max(LEAST_ROOM)));
         self.host.make_folder(name::parent(&self.path))?;

@@ -49,8 +49,7 @@ impl Deref for HostState {
 impl HostState {
     pub fn new(disk: Rc<dyn Disk>, home: &Path, vault: &Path) -> Self {
         let vault = vault.to_string_lossy();
-        let own =
-            format!("vaults/{}-{:x}", name::slug(name::file_name(&vault)), text::digest(&*vault));
+        let own = format!("vaults/{}-{:x}", name::slug(name::file_name(&vault)), text::digest(&*vault));
         Self { folder: Folder::new(disk, home.join(own)), home: home.into() }
     }
 
@@ -89,13 +88,8 @@ impl HostState {
     }
 
     pub fn outcomes(&self, id: &str) -> io::Result<Vec<Outcome>> {
-        let bytes = self
-            .read_last(&format!("loops/{id}/outcomes.jsonl"), OUTCOMES_BYTES)?
-            .unwrap_or_default();
-        Ok(bytes
-            .split(|&byte| byte == b'\n')
-            .filter_map(|line| serde_json::from_slice(line).ok())
-            .collect())
+        let bytes = self.read_last(&format!("loops/{id}/outcomes.jsonl"), OUTCOMES_BYTES)?.unwrap_or_default();
+        Ok(bytes.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect())
     }
 
     /// Removes what a loop needed while it was live.

@@ -78,9 +78,7 @@ impl Ask {
     pub fn summary(&self) -> String {
         let names = |keys: &Keys| keys.keys().join(", ");
         match self {
-            Self::Start { pending, .. } if pending.is_empty() => {
-                "the note requires approval to start".into()
-            }
+            Self::Start { pending, .. } if pending.is_empty() => "the note requires approval to start".into(),
             Self::Start { pending, .. } => {
                 format!("the note's {} must be approved", names(pending))
             }
@@ -89,11 +87,7 @@ impl Ask {
                 format!("the agent asks: {}", text::one_line(question, 160))
             }
             Self::Action(action) => {
-                format!(
-                    "the agent wants to use {}: {}",
-                    action.tool,
-                    text::one_line(&action.input, 160)
-                )
+                format!("the agent wants to use {}: {}", action.tool, text::one_line(&action.input, 160))
             }
             Self::Review(Limit::Failures) => {
                 format!("it failed {FAILURES_IN_A_ROW} times in a row")
@@ -103,10 +97,7 @@ impl Ask {
             }
             Self::Review(Limit::Cost(most)) => format!("it has spent its ${most:.2} (max_cost)"),
             Self::Review(Limit::Stall(count)) => {
-                format!(
-                    "it has stalled: no progress in {} (stall_after)",
-                    text::count(*count, "iteration")
-                )
+                format!("it has stalled: no progress in {} (stall_after)", text::count(*count, "iteration"))
             }
         }
     }

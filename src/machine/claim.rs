@@ -49,9 +49,7 @@ fn statements<'a>(answer: &'a str, tag: &str) -> Vec<&'a str> {
         return Vec::new();
     }
     let cited = cited(answer);
-    let is_cited = |at: usize| {
-        cited.get(cited.partition_point(|span| span.end <= at)).is_some_and(|s| s.contains(&at))
-    };
+    let is_cited = |at: usize| cited.get(cited.partition_point(|span| span.end <= at)).is_some_and(|s| s.contains(&at));
     let mut found = Vec::new();
     let mut from = 0;
     for (end, _) in answer.match_indices(&close) {
@@ -85,9 +83,9 @@ fn cited(answer: &str) -> Vec<Range<usize>> {
         let cites = match event {
             Event::Code(_) | Event::Start(Tag::CodeBlock(_) | Tag::BlockQuote(_)) => true,
             // Markdown is not parsed inside HTML, so a fence there has to be looked for.
-            Event::Start(Tag::HtmlBlock) => ["```", "<pre", "<code", "<blockquote", "<!--"]
-                .iter()
-                .any(|mark| answer[span.clone()].contains(mark)),
+            Event::Start(Tag::HtmlBlock) => {
+                ["```", "<pre", "<code", "<blockquote", "<!--"].iter().any(|mark| answer[span.clone()].contains(mark))
+            }
             _ => false,
         };
         if cites && spans.last().is_none_or(|last| last.end <= span.start) {

@@ -68,12 +68,7 @@ impl Step<'_> {
                 let reply = &iteration.reply;
                 state.tally.charge(reply);
                 state.grants.once.retain(|action| !reply.spent.contains(action));
-                self.ledger.charge(
-                    &iteration.agent,
-                    reply,
-                    self.host.retry_delay(),
-                    self.facts.now,
-                );
+                self.ledger.charge(&iteration.agent, reply, self.host.retry_delay(), self.facts.now);
             }
             // Nobody knows which approvals were used, and none may be used twice.
             (Stage::Iterate { .. }, Ran::Lost) => state.grants.once.clear(),
@@ -94,12 +89,7 @@ impl Step<'_> {
         }
         state.wish = reply.wanted.map(Ask::Action).or(signals.question.map(Ask::Question));
         if state.wish.is_none() || claims {
-            state.tally.stall.record(
-                (began, agent_ended_at),
-                check.as_ref(),
-                progress.as_ref(),
-                stall_after,
-            );
+            state.tally.stall.record((began, agent_ended_at), check.as_ref(), progress.as_ref(), stall_after);
         } else {
             state.tally.iteration -= 1;
         }
@@ -168,13 +158,9 @@ impl Step<'_> {
             _ => "the agent gave its promise".into(),
         };
         match (flaw, by) {
-            (None, _) if has_check => {
-                self.end(Status::Succeeded, claim + ", and the check passed", false)
-            }
+            (None, _) if has_check => self.end(Status::Succeeded, claim + ", and the check passed", false),
             (None, _) => self.end(Status::Succeeded, claim, false),
-            (Some(flaw), Claimant::Person) => {
-                self.end(Status::Failed, format!("{claim}, but {flaw}"), true)
-            }
+            (Some(flaw), Claimant::Person) => self.end(Status::Failed, format!("{claim}, but {flaw}"), true),
             (Some(flaw), Claimant::Agent) => {
                 self.say(format!("{claim}, but {flaw}"));
                 self.state.handover.false_claim = true;
@@ -211,8 +197,7 @@ impl Step<'_> {
             _ => None,
         };
         let watched = self.facts.watched.as_ref();
-        let watched =
-            watched.and_then(|file| Some((file.arrived.clone()?, file.trail.path.clone())));
+        let watched = watched.and_then(|file| Some((file.arrived.clone()?, file.trail.path.clone())));
         note.into_iter().chain(watched).map(|(from, to)| Effect::Return { from, to })
     }
 
@@ -223,20 +208,12 @@ impl Step<'_> {
         }
         let retry_at = self.state.job_since + CHECK_RETRY;
         if let Some(cause) = refusal.filter(|_| self.facts.now < retry_at) {
-            return self.wait(Wait::new(
-                format!("its check could not start: {cause}"),
-                Until::Mended(retry_at),
-            ));
+            return self.wait(Wait::new(format!("its check could not start: {cause}"), Until::Mended(retry_at)));
         }
         let unapproved = !self.state.has_begun() && !self.state.terms.pending.is_empty();
         let place = self.state.place.clone().map_or_else(|| self.host.place(&settings), Ok);
-        let Some(place) = place.ok().filter(|place| !unapproved && !self.needs_preparing(place))
-        else {
-            return self.end(
-                Status::Failed,
-                "it was called done before its check could be run",
-                true,
-            );
+        let Some(place) = place.ok().filter(|place| !unapproved && !self.needs_preparing(place)) else {
+            return self.end(Status::Failed, "it was called done before its check could be run", true);
         };
         match self.host.agents(&settings).map(|mut agents| agents.remove(0)) {
             _ if self.facts.shutdown == Some(Shutdown::Now) => Flow::Rest,
@@ -249,12 +226,7 @@ impl Step<'_> {
     }
 
     /// Settles the outcome. What is left is to end the job that is out, and to wrap up.
-    pub(super) fn end(
-        &mut self,
-        status: Status,
-        reason: impl Into<String>,
-        note_stays: bool,
-    ) -> Flow {
+    pub(super) fn end(&mut self, status: Status, reason: impl Into<String>, note_stays: bool) -> Flow {
         let verdict = Verdict { status, reason: reason.into(), note_stays };
         match self.state.stage().cloned() {
             Some(stage) => self.state.phase = Phase::Ending(verdict, stage),

@@ -95,11 +95,7 @@ impl Ledger {
                 let stated = until.filter(|&until| until > now).map(|until| until + AFTER_RESET);
                 let unstated = now + backoff(retry_delay.max(Duration::from_secs(1)), in_a_row);
                 let until = stated.unwrap_or(unstated);
-                (
-                    until,
-                    format!("{agent} has hit its usage limit; it goes on at {}", local(until)),
-                    false,
-                )
+                (until, format!("{agent} has hit its usage limit; it goes on at {}", local(until)), false)
             }
             Some(Trouble::Login) => {
                 let said = text::one_line(&reply.errors, 120);

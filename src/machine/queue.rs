@@ -37,22 +37,13 @@ pub struct Queue {
 impl Lane {
     pub fn new(settings: &Settings, asks: bool) -> Self {
         let (agent, workdir) = (settings.agent.clone(), settings.workdir.clone());
-        if asks {
-            Self::Asking { agent }
-        } else {
-            Self::Working { agent, workdir, worktree: settings.worktree }
-        }
+        if asks { Self::Asking { agent } } else { Self::Working { agent, workdir, worktree: settings.worktree } }
     }
 }
 
 impl Rank {
     pub fn new(settings: &Settings, saved: Time, path: &str) -> Self {
-        Self {
-            waits_its_turn: !settings.jump_queue,
-            priority: settings.priority,
-            saved,
-            path: path.into(),
-        }
+        Self { waits_its_turn: !settings.jump_queue, priority: settings.priority, saved, path: path.into() }
     }
 }
 

@@ -25,8 +25,7 @@ impl Step<'_> {
                     state.tally.stall.note_changed(in_iteration);
                 }
                 // What appears in `Done/` during an iteration may be the agent's copy of the note.
-                let keeps =
-                    in_iteration && self.facts.outcome.is_none() && *path == state.note.path;
+                let keeps = in_iteration && self.facts.outcome.is_none() && *path == state.note.path;
                 let namesakes = if keeps { &state.note.namesakes } else { namesakes }.clone();
                 state.note.saw(*mark, namesakes);
                 state.note.path.clone_from(path);
@@ -91,8 +90,7 @@ impl Step<'_> {
             }
         }
         let fault = control.faults.into_values().next();
-        self.remark =
-            fault.map(|fault| format!("control.md has a bad value, which is ignored: {fault}"));
+        self.remark = fault.map(|fault| format!("control.md has a bad value, which is ignored: {fault}"));
     }
 
     fn take_edits(&mut self) {
@@ -147,12 +145,8 @@ impl Step<'_> {
         let path = &self.state.note.path;
         let is_withdrawn = self.state.away.is_some_and(|away| away.confirmed);
         match &self.facts.note {
-            Whereabouts::Here { note: Err(flaw), .. } => {
-                Some(format!("{path} cannot be used: {flaw}"))
-            }
-            Whereabouts::Elsewhere(now_at) if is_withdrawn => {
-                Some(format!("{path} was moved to {now_at}"))
-            }
+            Whereabouts::Here { note: Err(flaw), .. } => Some(format!("{path} cannot be used: {flaw}")),
+            Whereabouts::Elsewhere(now_at) if is_withdrawn => Some(format!("{path} was moved to {now_at}")),
             Whereabouts::Missing if is_withdrawn => Some(format!("{path} is gone")),
             _ => None,
         }

@@ -64,8 +64,7 @@ impl Loop {
     /// Moves the loop on as far as the facts allow. Those that can be used only once are taken out.
     pub fn step(&mut self, ledger: &mut Ledger, facts: &mut Facts, host: &dyn Host) -> Decision {
         let (effects, decision) = Default::default();
-        let mut step =
-            Step { state: self, ledger, facts, host, effects, abort: None, remark: None, decision };
+        let mut step = Step { state: self, ledger, facts, host, effects, abort: None, remark: None, decision };
         if !matches!(step.state.phase, Phase::Ending(..) | Phase::Ended(..)) {
             step.follow_note();
             step.take_orders();
@@ -113,8 +112,7 @@ impl Step<'_> {
     /// False if `watch_file` has just changed, so that the facts are about another file.
     fn follow_watched_file(&mut self) -> bool {
         self.state.watched = self.facts.watched.as_ref().map(|watched| watched.trail.clone());
-        let is_current = self.state.watched.as_ref().map(|trail| &trail.path)
-            == self.settings().watch_file.as_ref();
+        let is_current = self.state.watched.as_ref().map(|trail| &trail.path) == self.settings().watch_file.as_ref();
         if !is_current {
             self.due(self.facts.now);
         }
@@ -126,11 +124,7 @@ impl Step<'_> {
         match self.facts.note {
             _ if self.claim(false) => return self.weigh(Claimant::Person, None),
             Whereabouts::Done(_) => {
-                return self.end(
-                    Status::Failed,
-                    "the note was moved to Done/, but its watch_file was not",
-                    true,
-                );
+                return self.end(Status::Failed, "the note was moved to Done/, but its watch_file was not", true);
             }
             Whereabouts::BeingWritten => {
                 self.due(self.facts.now + RECHECK);
@@ -152,26 +146,18 @@ impl Step<'_> {
         }
         if let Phase::Resting { until } = self.state.phase {
             if until > self.facts.now {
-                let mishap =
-                    text::one_line(self.state.handover.mishap.as_deref().unwrap_or_default(), 200);
-                return self
-                    .wait(Wait::new(format!("it will try again. {mishap}"), Until::Time(until)));
+                let mishap = text::one_line(self.state.handover.mishap.as_deref().unwrap_or_default(), 200);
+                return self.wait(Wait::new(format!("it will try again. {mishap}"), Until::Time(until)));
             }
             self.state.phase = Phase::Ready;
         }
         let settings = self.settings();
         // The place is looked up once, so that neither a new link nor `git init` can move the loop.
         let is_unchanged = self.state.placed_by == (settings.workdir.clone(), settings.worktree);
-        let settled = self
-            .state
-            .place
-            .as_ref()
-            .filter(|place| is_unchanged || matches!(place, Place::Worktree { .. }));
+        let settled = self.state.place.as_ref().filter(|place| is_unchanged || matches!(place, Place::Worktree { .. }));
         match opening::find(&settings, settled, self.ledger, self.host, self.facts.now) {
             Err(wait) => self.wait(wait),
-            Ok(opening) if self.needs_preparing(&opening.place) => {
-                self.launch(Stage::Prepare, opening)
-            }
+            Ok(opening) if self.needs_preparing(&opening.place) => self.launch(Stage::Prepare, opening),
             Ok(opening) => {
                 self.state.tally.iteration += 1;
                 self.ledger.count_iteration(self.facts.now);
@@ -215,9 +201,7 @@ impl Step<'_> {
             Phase::Ending(_, Stage::Wrap) if self.state.shown.status == Status::Running => return,
             Phase::Ending(verdict, _) => (Status::Stopping, Some(verdict.reason.clone())),
             Phase::Working(_) if stop.is_some() => (Status::Stopping, stop),
-            Phase::Working(_) if self.facts.queued => {
-                (Status::Waiting, Some("its job is in Slurm's queue".into()))
-            }
+            Phase::Working(_) if self.facts.queued => (Status::Waiting, Some("its job is in Slurm's queue".into())),
             _ if stop.is_some() && wait.is_none() => (Status::Stopped, stop),
             Phase::Asking(request) => (request.ask.status(), Some(request.ask.summary())),
             _ if let Some(wait) = &wait => (Status::Waiting, Some(wait.reason.clone())),
@@ -228,14 +212,9 @@ impl Step<'_> {
         let (old, now) = (&self.state.shown, self.facts.now);
         self.state.shown = Shown {
             status,
-            reason: [reason, self.remark.take()]
-                .into_iter()
-                .flatten()
-                .reduce(|one, other| one + "; " + &other),
+            reason: [reason, self.remark.take()].into_iter().flatten().reduce(|one, other| one + "; " + &other),
             max_iterations: self.settings().max_iterations,
-            resume_at: wait.and_then(|wait| {
-                if let Until::Time(time) = wait.until { Some(time) } else { None }
-            }),
+            resume_at: wait.and_then(|wait| if let Until::Time(time) = wait.until { Some(time) } else { None }),
             stopped_at: (status == Status::Stopped).then(|| old.stopped_at.unwrap_or(now)),
             finished_at: status.is_final().then(|| old.finished_at.unwrap_or(now)),
             last_updated: old.last_updated,

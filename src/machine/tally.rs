@@ -44,9 +44,7 @@ impl Tally {
             *self.cost_usd.get_or_insert(0.0) += cost;
             self.billed_usd += if reply.flat_rate { 0.0 } else { cost };
         }
-        self.tokens = self
-            .tokens
-            .saturating_add(reply.usage.tokens_in.saturating_add(reply.usage.tokens_out));
+        self.tokens = self.tokens.saturating_add(reply.usage.tokens_in.saturating_add(reply.usage.tokens_out));
     }
 
     pub fn dollars_left(&self, settings: &Settings) -> f64 {
@@ -76,13 +74,7 @@ impl Stall {
         self.confirmed = false;
     }
 
-    pub fn record(
-        &mut self,
-        ran: (Time, Time),
-        check: Option<&Check>,
-        look: Option<&Progress>,
-        stall_after: u32,
-    ) {
+    pub fn record(&mut self, ran: (Time, Time), check: Option<&Check>, look: Option<&Progress>, stall_after: u32) {
         let check = check.map(result);
         let check_changed = self.check.is_some() && self.check != check;
         self.check = check;
@@ -107,13 +99,10 @@ fn result(check: &Check) -> u64 {
     let is_time = |word: &&str| {
         let number = word.trim_matches(|c: char| !c.is_alphanumeric());
         let is_clock = number.matches(':').count() == 2 && !number.contains('/');
-        number.starts_with(|c: char| c.is_ascii_digit())
-            && (number.contains('.') || number.ends_with('s') || is_clock)
+        number.starts_with(|c: char| c.is_ascii_digit()) && (number.contains('.') || number.ends_with('s') || is_clock)
     };
     let words: Vec<&str> = check.output.split_whitespace().collect();
-    let is_unit = |at: usize| {
-        words.get(at).is_some_and(|word| word.starts_with("ms") || word.starts_with("sec"))
-    };
+    let is_unit = |at: usize| words.get(at).is_some_and(|word| word.starts_with("ms") || word.starts_with("sec"));
     let kept = words.iter().enumerate().filter(|(at, word)| !is_time(word) && !is_unit(at + 1));
     text::digest(kept.fold(check.exit.to_string(), |all, (_, word)| all + " " + word))
 }

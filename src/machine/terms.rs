@@ -59,9 +59,7 @@ impl Terms {
     /// Takes what has changed in `control.md`. A key with a bad value keeps its last good one.
     pub fn take_control(&mut self, keys: &Keys, faults: &Keys, host: &dyn Host) {
         let mut keys = keys.clone();
-        keys.extend(
-            self.seen_in_control.clone().into_iter().filter(|(key, _)| faults.contains_key(key)),
-        );
+        keys.extend(self.seen_in_control.clone().into_iter().filter(|(key, _)| faults.contains_key(key)));
         self.take_orders(&changes(&self.seen_in_control, &keys), host);
         self.seen_in_control = keys;
     }
@@ -73,8 +71,7 @@ impl Terms {
             if value.is_empty() {
                 continue;
             }
-            let layer =
-                if host.distrusts(key, value) { &mut self.pending } else { &mut self.overrides };
+            let layer = if host.distrusts(key, value) { &mut self.pending } else { &mut self.overrides };
             layer.insert(key, value.clone());
         }
     }
@@ -88,8 +85,7 @@ impl Terms {
     pub fn grant_iterations(&mut self, host: &dyn Host) {
         // At the ceiling nothing is saved up for the day that it is raised.
         let allowance = self.allowance(host).max_iterations;
-        let cap =
-            host.ceilings().lower(self.settings(host).max_iterations.saturating_add(allowance));
+        let cap = host.ceilings().lower(self.settings(host).max_iterations.saturating_add(allowance));
         self.extra_iterations = cap.saturating_sub(allowance);
     }
 
@@ -131,8 +127,7 @@ fn changes(old: &Keys, new: &Keys) -> Keys {
 fn eases(old: &Settings, new: &Settings, host: &dyn Host) -> bool {
     let patience = |settings: &Settings| settings.stall_after.wrapping_sub(1);
     (old.verify.is_some() && old.verify != new.verify)
-        || (old.watch_file.is_some()
-            && (&old.watch_file, &old.done_folder) != (&new.watch_file, &new.done_folder))
+        || (old.watch_file.is_some() && (&old.watch_file, &old.done_folder) != (&new.watch_file, &new.done_folder))
         || (&old.workdir, old.worktree) != (&new.workdir, new.worktree)
         || new.max_iterations > old.max_iterations
         || new.max_cost > old.max_cost

@@ -47,9 +47,7 @@ impl Trail {
     /// Whether `found`, somewhere else, is this file.
     pub fn recognises(&self, found: Mark) -> bool {
         let lay_there = self.namesakes.iter().any(|old| old.digest == found.digest);
-        self.mark.is_some_and(|mark| {
-            mark.is_same_file(found) || (mark.digest == found.digest && !lay_there)
-        })
+        self.mark.is_some_and(|mark| mark.is_same_file(found) || (mark.digest == found.digest && !lay_there))
     }
 
     /// Whether `found`, under this file's name, is new there: this file, rewritten on its way.

@@ -24,8 +24,7 @@ struct Entry<'a> {
 impl<'a> FrontMatter<'a> {
     pub fn of(text: &'a str) -> Result<Self, String> {
         let none = Self { entries: Vec::new(), body: text };
-        let Some((_, rest)) = text.trim_start().split_once('\n').filter(|(top, _)| is_rule(top))
-        else {
+        let Some((_, rest)) = text.trim_start().split_once('\n').filter(|(top, _)| is_rule(top)) else {
             return Ok(none);
         };
         let margin = rest.lines().find(|line| !line.trim().is_empty()).map_or(0, indent);
@@ -35,11 +34,7 @@ impl<'a> FrontMatter<'a> {
                 let entries = entries(&rest[..end], margin);
                 // Prose between two rules is no front matter.
                 let is_prose = entries.is_empty() && !rest[..end].trim().is_empty();
-                return Ok(if is_prose {
-                    none
-                } else {
-                    Self { entries, body: &rest[end + line.len()..] }
-                });
+                return Ok(if is_prose { none } else { Self { entries, body: &rest[end + line.len()..] } });
             }
             end += line.len();
         }
@@ -91,17 +86,14 @@ impl<'a> FrontMatter<'a> {
     pub fn hints(&self) -> Vec<String> {
         let foreign = self.entries.iter().filter(|entry| Key::named(entry.key).is_none());
         let hint = |entry: &Entry| {
-            Key::near(entry.key)
-                .map(|key| format!("`{}` is ignored; did you mean `{key}`?", entry.key))
+            Key::near(entry.key).map(|key| format!("`{}` is ignored; did you mean `{key}`?", entry.key))
         };
         foreign.filter_map(hint).take(Key::ALL.len()).collect()
     }
 }
 
 /// A front matter block with these entries.
-pub fn write<K: serde::Serialize, V: serde::Serialize>(
-    entries: impl IntoIterator<Item = (K, V)>,
-) -> String {
+pub fn write<K: serde::Serialize, V: serde::Serialize>(entries: impl IntoIterator<Item = (K, V)>) -> String {
     let mut yaml = Vec::new();
     serde::Serializer::collect_map(&mut serde_yaml::Serializer::new(&mut yaml), entries)
         .expect("flat properties are valid YAML");
@@ -110,10 +102,7 @@ pub fn write<K: serde::Serialize, V: serde::Serialize>(
 
 /// A number or a switch as such, since Obsidian gives a property one type in the whole vault.
 pub fn typed(value: &str) -> serde_json::Value {
-    let parsed = value
-        .parse()
-        .ok()
-        .filter(|parsed: &serde_json::Value| parsed.is_number() || parsed.is_boolean());
+    let parsed = value.parse().ok().filter(|parsed: &serde_json::Value| parsed.is_number() || parsed.is_boolean());
     parsed.filter(|parsed| parsed.to_string().as_str() == value).unwrap_or_else(|| value.into())
 }
 
@@ -198,8 +187,7 @@ impl Entry<'_> {
             serde_yaml::from_str(&whole).map_err(|error| error.to_string())?
         } else if head.is_empty() && more().all(|line| line.starts_with('-')) {
             more().map(|item| scalar(&item[1..], is_prose)).collect::<Vec<_>>().join("\n")
-        } else if let Some(items) = flow_list(&whole).filter(|items| !is_prose || items.is_empty())
-        {
+        } else if let Some(items) = flow_list(&whole).filter(|items| !is_prose || items.is_empty()) {
             items.join("\n")
         } else {
             scalar(&[head].into_iter().chain(more()).collect::<Vec<_>>().join(" "), is_prose)
@@ -228,8 +216,7 @@ fn scalar(text: &str, is_prose: bool) -> String {
         !is_prose && !is_number && text[..at].ends_with(char::is_whitespace)
     });
     let text = text[..comment.unwrap_or(text.len())].trim();
-    let curly =
-        text.strip_prefix(['“', '‘', '„']).and_then(|text| text.strip_suffix(['”', '’', '“']));
+    let curly = text.strip_prefix(['“', '‘', '„']).and_then(|text| text.strip_suffix(['”', '’', '“']));
     match curly.unwrap_or(text) {
         "null" | "Null" | "NULL" => String::new(),
         text => text.to_owned(),

@@ -72,7 +72,8 @@ impl Key {
                 _ if key.name().len() < 10 => 1,
                 _ => 2,
             };
-            key.name().bytes().next() == typed.bytes().next() && key.name().len().abs_diff(typed.len()) <= slips
+            key.name().bytes().next() == typed.bytes().next()
+                && key.name().len().abs_diff(typed.len()) <= slips
                 && strsim::osa_distance(key.name(), &typed) <= slips
         })
     }

@@ -142,9 +142,9 @@ impl Settings {
     pub fn on_hold(&self) -> Option<String> {
         match self.status.as_deref() {
             _ if self.draft => Some("it is a draft (`draft: true`)".into()),
-            Some(
-                status @ ("draft" | "done" | "complete" | "completed" | "cancelled" | "canceled"),
-            ) => Some(format!("its status is {status}")),
+            Some(status @ ("draft" | "done" | "complete" | "completed" | "cancelled" | "canceled")) => {
+                Some(format!("its status is {status}"))
+            }
             _ => None,
         }
     }

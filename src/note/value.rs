@@ -18,9 +18,7 @@ pub fn boolean(text: &str) -> Result<bool, String> {
 
 pub fn whole_number(text: &str, least: u32) -> Result<u32, String> {
     let number = text.strip_suffix(".0").unwrap_or(text).parse().ok();
-    number
-        .filter(|&number| number >= least)
-        .ok_or_else(|| format!("`{text}` is not a whole number from {least} up"))
+    number.filter(|&number| number >= least).ok_or_else(|| format!("`{text}` is not a whole number from {least} up"))
 }
 
 pub fn dollars(text: &str) -> Result<f64, String> {
@@ -36,15 +34,12 @@ pub fn duration(text: &str) -> Result<Duration, String> {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
         Err(_) => humantime::parse_duration(&text.to_lowercase().replace('\u{a0}', " ")).ok(),
     };
-    span.filter(|&span| span <= LONGEST).ok_or_else(|| {
-        format!("`{text}` is not a duration of up to a year, such as 90s or 2 hours")
-    })
+    span.filter(|&span| span <= LONGEST)
+        .ok_or_else(|| format!("`{text}` is not a duration of up to a year, such as 90s or 2 hours"))
 }
 
 pub fn time_limit(text: &str) -> Result<Duration, String> {
-    Some(duration(text)?)
-        .filter(|span| !span.is_zero())
-        .ok_or_else(|| "it must be above zero".into())
+    Some(duration(text)?).filter(|span| !span.is_zero()).ok_or_else(|| "it must be above zero".into())
 }
 
 /// A path that cannot leave the vault.
@@ -75,8 +70,7 @@ pub fn task_names(text: &str) -> Vec<String> {
     };
     let target = |link: &str| {
         let name = link.split('|').next().unwrap_or_default();
-        let name =
-            if text.contains("[[") { name.split('#').next().unwrap_or_default() } else { name };
+        let name = if text.contains("[[") { name.split('#').next().unwrap_or_default() } else { name };
         name.trim_matches([' ', ',', '"', '\'']).to_owned()
     };
     names.into_iter().map(target).filter(|name| !name.is_empty()).collect()
@@ -97,8 +91,7 @@ impl NotBefore {
             let formats = ["%H:%M:%S%.f", "%H:%M", "%I:%M %p"];
             formats.iter().find_map(|format| NaiveTime::parse_from_str(text.trim(), format).ok())
         };
-        let zoned =
-            || text.parse().or_else(|_| DateTime::parse_from_str(&spaced, "%F %H:%M%#z")).ok();
+        let zoned = || text.parse().or_else(|_| DateTime::parse_from_str(&spaced, "%F %H:%M%#z")).ok();
         let dated = || {
             let (date, time) = spaced.split_once(' ').unwrap_or((&spaced, "00:00"));
             // A four-digit year first: `01-02-03` could be any of three dates.
@@ -106,9 +99,9 @@ impl NotBefore {
             Some(local(date.parse::<NaiveDate>().ok()?.and_time(clock(time)?)))
         };
         let at = zoned().map(|time| time.to_utc()).or_else(dated);
-        at.map(Self::At).or_else(|| clock(text).map(Self::Daily)).ok_or_else(|| {
-            format!("`{text}` is not a date or time such as 2027-01-31, 2027-01-31 22:00 or 22:00")
-        })
+        at.map(Self::At)
+            .or_else(|| clock(text).map(Self::Daily))
+            .ok_or_else(|| format!("`{text}` is not a date or time such as 2027-01-31, 2027-01-31 22:00 or 22:00"))
     }
 
     /// The moment that is meant, in a note that was saved at `saved`.

@@ -15,10 +15,7 @@ use super::Process;
 pub fn own_program() -> io::Result<PathBuf> {
     let path = std::env::current_exe()?;
     // After an upgrade the new binary has the name, and the kernel says so with a suffix.
-    Ok(path
-        .to_str()
-        .and_then(|path| path.strip_suffix(" (deleted)"))
-        .map_or(path.clone(), PathBuf::from))
+    Ok(path.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map_or(path.clone(), PathBuf::from))
 }
 
 /// Runs this very build, even if its file has been replaced.
@@ -36,8 +33,7 @@ pub fn adopt_orphans() -> io::Result<()> {
 
 pub fn processes() -> Vec<Process> {
     let read = |entry: std::fs::DirEntry| {
-        let pid =
-            entry.file_name().into_string().ok().filter(|name| name.parse::<u32>().is_ok())?;
+        let pid = entry.file_name().into_string().ok().filter(|name| name.parse::<u32>().is_ok())?;
         let stat = std::fs::read(entry.path().join("stat")).ok()?;
         let stat = String::from_utf8_lossy(&stat);
         let fields = stat.rsplit_once(") ")?.1;
@@ -66,8 +62,7 @@ pub fn mark_of(pid: Pid) -> Option<u64> {
 pub fn is_being_written(file: &File) -> Option<bool> {
     const F_SETSIG: libc::c_int = 10;
     // SAFETY: these calls take plain integers, on a descriptor that is open.
-    let fcntl =
-        |command, value: libc::c_int| unsafe { libc::fcntl(file.as_raw_fd(), command, value) };
+    let fcntl = |command, value: libc::c_int| unsafe { libc::fcntl(file.as_raw_fd(), command, value) };
     // A writer that comes while the lease is held raises a signal; this one is ignored by default.
     fcntl(F_SETSIG, libc::SIGURG);
     if fcntl(libc::F_SETLEASE, libc::F_RDLCK) == 0 {

@@ -24,11 +24,7 @@ impl Process {
     fn parse<'a>(pid: &str, mut fields: impl Iterator<Item = &'a str>) -> Option<Self> {
         let pid = Pid::from_raw(pid.parse().ok()?)?;
         fields.next()?;
-        Some(Self {
-            pid,
-            parent: fields.next()?.parse().ok()?,
-            group: fields.next()?.parse().ok()?,
-        })
+        Some(Self { pid, parent: fields.next()?.parse().ok()?, group: fields.next()?.parse().ok()? })
     }
 }
 

@@ -41,26 +41,16 @@ pub type Sink<'a> = &'a mut dyn FnMut(Stream, &[u8]) -> ControlFlow<()>;
 impl<'a> Child<'a> {
     pub fn spawn(command: &mut Command, input: &'a [u8]) -> io::Result<Self> {
         // In a group of its own, a script's `kill 0` does not reach the supervisor.
-        command
-            .process_group(0)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
+        command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.spawn()?;
-        let outputs = [
-            (Stream::Out, unblock(child.stdout.take())),
-            (Stream::Err, unblock(child.stderr.take())),
-        ];
+        let outputs = [(Stream::Out, unblock(child.stdout.take())), (Stream::Err, unblock(child.stderr.take()))];
         let mut spawned = Self {
             pid: Pid::from_child(&child),
             exit: None,
             farewell: Signal::TERM,
             stdin: unblock(child.stdin.take()),
             input,
-            outputs: outputs
-                .into_iter()
-                .filter_map(|(stream, pipe)| Some((stream, pipe?)))
-                .collect(),
+            outputs: outputs.into_iter().filter_map(|(stream, pipe)| Some((stream, pipe?))).collect(),
             last_output: Instant::now(),
             buffer: vec![0; CHUNK_BYTES],
         };
@@ -69,13 +59,7 @@ impl<'a> Child<'a> {
     }
 
     /// Returns once the command and all that it started are gone.
-    pub fn run(
-        mut self,
-        timeout: Duration,
-        idle_timeout: Duration,
-        signals: &Signals,
-        sink: Sink,
-    ) -> Exit {
+    pub fn run(mut self, timeout: Duration, idle_timeout: Duration, signals: &Signals, sink: Sink) -> Exit {
         let began = Instant::now();
         let exit = loop {
             let total_left = timeout.saturating_sub(began.elapsed());
@@ -99,8 +83,7 @@ impl<'a> Child<'a> {
     /// Moves input and output for at most `timeout`.
     pub fn pump(&mut self, timeout: Duration, signals: &Signals, sink: Sink) -> ControlFlow<()> {
         let outputs = self.outputs.iter().map(|(_, pipe)| (pipe.as_fd(), PollFlags::IN));
-        let pipes: Vec<_> =
-            outputs.chain(self.stdin.iter().map(|pipe| (pipe.as_fd(), PollFlags::OUT))).collect();
+        let pipes: Vec<_> = outputs.chain(self.stdin.iter().map(|pipe| (pipe.as_fd(), PollFlags::OUT))).collect();
         let ready = signals.bell.wait(&pipes, Some(timeout));
         self.feed();
         for index in (0..self.outputs.len()).rev().filter(|&index| ready[index]) {

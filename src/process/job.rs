@@ -117,7 +117,6 @@ pub struct Worktree {
 impl Job {
     /// Whether it runs code of the agent's. Wrapping up needs only git, and no place in a queue.
     pub fn is_for_cluster(&self) -> bool {
-        self.slurm.is_some()
-            && !matches!(self.work, Work::Wrap { .. } | Work::Prepare { setup: None, .. })
+        self.slurm.is_some() && !matches!(self.work, Work::Wrap { .. } | Work::Prepare { setup: None, .. })
     }
 }

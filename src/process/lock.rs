@@ -31,8 +31,7 @@ pub fn offer(path: &Path, ticket: &str) -> io::Result<()> {
 }
 
 fn open(path: &Path) -> io::Result<File> {
-    let file =
-        fs_err::OpenOptions::new().read(true).write(true).create(true).truncate(false).open(path);
+    let file = fs_err::OpenOptions::new().read(true).write(true).create(true).truncate(false).open(path);
     file.map(Into::into)
 }
 

@@ -52,8 +52,7 @@ impl<'a> Log<'a> {
 
     fn open(&mut self) -> Option<&File> {
         let open = || append_to(self.path);
-        let metadata =
-            self.file.take().or_else(open).and_then(|file| Some((file.metadata().ok()?, file)));
+        let metadata = self.file.take().or_else(open).and_then(|file| Some((file.metadata().ok()?, file)));
         self.file = match metadata? {
             (metadata, _) if metadata.nlink() == 0 => open(),
             (metadata, _) if metadata.len() >= LOG_BYTES => {

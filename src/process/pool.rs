@@ -65,12 +65,9 @@ impl Pool {
         let retry = self.retry_at.map(|at| at.saturating_duration_since(Instant::now()));
         let at_once = (!self.news.is_empty()).then_some(Duration::ZERO);
         let supervisors = self.busy.values().map(|busy| &busy.supervisor).chain(&self.leaving);
-        let pipes: Vec<_> =
-            supervisors.map(|one| (one.reports.get_ref().as_fd(), PollFlags::IN)).collect();
-        let mut ready =
-            bell.wait(&pipes, [timeout, retry, at_once].into_iter().flatten().min()).into_iter();
-        let heard: Vec<String> =
-            self.busy.keys().filter(|_| ready.next() == Some(true)).cloned().collect();
+        let pipes: Vec<_> = supervisors.map(|one| (one.reports.get_ref().as_fd(), PollFlags::IN)).collect();
+        let mut ready = bell.wait(&pipes, [timeout, retry, at_once].into_iter().flatten().min()).into_iter();
+        let heard: Vec<String> = self.busy.keys().filter(|_| ready.next() == Some(true)).cloned().collect();
         self.leaving.retain_mut(|one| ready.next() != Some(true) || one.process.wait().is_err());
         heard.into_iter().for_each(|loop_id| self.hear(loop_id));
         std::mem::take(&mut self.news)
@@ -130,8 +127,7 @@ impl Pool {
         }
         self.retry_at = None;
         for (id, told_to_end) in std::mem::take(&mut self.unattended) {
-            let order =
-                Order::Recover { id: id.clone(), ticket: self.ticket(&id), end_it: told_to_end };
+            let order = Order::Recover { id: id.clone(), ticket: self.ticket(&id), end_it: told_to_end };
             if self.assign(&id, &order).is_err() {
                 self.retry_at = Some(Instant::now() + RETRY);
                 self.unattended.push((id, told_to_end));
@@ -144,8 +140,7 @@ impl Pool {
         let supervisor = loop {
             let is_fresh = self.idle.is_empty();
             let mut supervisor = self.idle.pop().map_or_else(Supervisor::spawn, Ok)?;
-            match supervisor.process.stdin.as_mut().map(|orders| orders.write_all(line.as_bytes()))
-            {
+            match supervisor.process.stdin.as_mut().map(|orders| orders.write_all(line.as_bytes())) {
                 Some(Err(error)) if is_fresh => return Err(error),
                 Some(Ok(())) => break supervisor,
                 _ => self.dismiss(supervisor),
@@ -153,10 +148,7 @@ impl Pool {
         };
         let is_recovering = matches!(order, Order::Recover { .. });
         let told_to_end = matches!(order, Order::Recover { end_it: true, .. });
-        self.busy.insert(
-            id.loop_id.clone(),
-            Busy { supervisor, id: id.clone(), is_recovering, told_to_end },
-        );
+        self.busy.insert(id.loop_id.clone(), Busy { supervisor, id: id.clone(), is_recovering, told_to_end });
         Ok(())
     }
 
@@ -182,8 +174,7 @@ impl Crew for Pool {
             Ok(()) => self.news.extend(is_for_cluster.then_some(News::Queued { loop_id })),
             Err(error) => {
                 let refusal = Ran::Refused(format!("cannot start a supervisor: {error}"));
-                self.news
-                    .push(News::Ended { loop_id, outcome: supervisor::unrecorded(&id, refusal) });
+                self.news.push(News::Ended { loop_id, outcome: supervisor::unrecorded(&id, refusal) });
             }
         }
     }
@@ -217,12 +208,7 @@ impl Drop for Pool {
 impl Supervisor {
     fn spawn() -> io::Result<Self> {
         let mut command = platform::own_command()?;
-        command
-            .arg("supervise")
-            .current_dir("/")
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null());
+        command.arg("supervise").current_dir("/").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         let mut process = command.spawn()?;
         let reports = process.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
         Ok(Self { process, reports: BufReader::with_capacity(1024, reports) })

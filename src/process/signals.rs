@@ -66,8 +66,7 @@ pub struct Signals {
 
 impl Signals {
     pub fn install() -> io::Result<Self> {
-        let signals =
-            Self { bell: Bell::new()?, told_to_end: Arc::default(), idle: Arc::default() };
+        let signals = Self { bell: Bell::new()?, told_to_end: Arc::default(), idle: Arc::default() };
         signals.bell.ring_on(SIGCHLD)?;
         for signal in [SIGTERM, SIGINT, SIGHUP] {
             flag::register_conditional_default(signal, signals.idle.clone())?;

@@ -65,10 +65,7 @@ fn follow(mut srun: Child, in_queue: Lock, id: &JobId, signals: &Signals) -> Str
     let (mut complaints, mut in_queue) = (String::new(), Some(in_queue));
     let mut sink = |stream, bytes: &[u8]| {
         if stream == Stream::Err {
-            complaints = text::tail(
-                &format!("{complaints}{}", String::from_utf8_lossy(bytes)),
-                OUTPUT_BYTES,
-            );
+            complaints = text::tail(&format!("{complaints}{}", String::from_utf8_lossy(bytes)), OUTPUT_BYTES);
         } else if in_queue.take().is_some() {
             _ = supervisor::report(&Report::Began);
         }

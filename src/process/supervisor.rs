@@ -52,14 +52,10 @@ pub fn supervise() -> Result<()> {
         let Some(line) = orders.next() else { break };
         signals.set_idle(false);
         let (outcome, takes_more) = match serde_json::from_str(&line?)? {
-            Order::Run { job, ticket } if job.is_for_cluster() => {
-                (slurm::relay(job, &ticket, &signals), true)
-            }
+            Order::Run { job, ticket } if job.is_for_cluster() => (slurm::relay(job, &ticket, &signals), true),
             Order::Run { job, ticket } => (run(&job, &ticket, false, &signals), true),
             Order::RunOnNode { job, ticket } => (run(&job, &ticket, true, &signals), false),
-            Order::Recover { id, ticket, end_it } => {
-                (recover(&id, &ticket, end_it, &signals), true)
-            }
+            Order::Recover { id, ticket, end_it } => (recover(&id, &ticket, end_it, &signals), true),
         };
         platform::set_mark(None);
         let takes_more = takes_more && !signals.told_to_end();
@@ -76,8 +72,7 @@ pub fn report(report: &Report) -> io::Result<()> {
 }
 
 fn run(job: &Job, ticket: &str, on_node: bool, signals: &Signals) -> Result<Outcome> {
-    let taken = Lock::take(&job.id.lock, signals, || {})
-        .and_then(|lock| Ok((lock.take_ticket(ticket)?, lock)));
+    let taken = Lock::take(&job.id.lock, signals, || {}).and_then(|lock| Ok((lock.take_ticket(ticket)?, lock)));
     let (lock, _presence) = match taken {
         Ok((true, lock)) => (lock, on_node.then(|| slurm::arrive(&job.id, signals)).transpose()?),
         Ok((false, _)) => {
@@ -147,9 +142,6 @@ fn record(id: &JobId, outcome: &Outcome) {
 }
 
 fn recorded(id: &JobId) -> Option<Outcome> {
-    let lines =
-        BufReader::new(std::fs::File::open(&id.records).ok()?).split(b'\n').map_while(Result::ok);
-    lines
-        .filter_map(|line| serde_json::from_slice::<Outcome>(&line).ok())
-        .find(|outcome| outcome.serial == id.serial)
+    let lines = BufReader::new(std::fs::File::open(&id.records).ok()?).split(b'\n').map_while(Result::ok);
+    lines.filter_map(|line| serde_json::from_slice::<Outcome>(&line).ok()).find(|outcome| outcome.serial == id.serial)
 }

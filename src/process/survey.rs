@@ -18,8 +18,7 @@ pub fn progress(workdir: &Path, unseen: &[PathBuf], look: &Look, ran: (Time, Tim
         let mut runs = look.earlier.iter().chain([&ran]);
         changed_at(metadata).filter(|at| runs.any(|(from, to)| (from..=to).contains(&at)))
     };
-    let found =
-        |path: &Path, at| Progress { changed_at: Some(at), hint: Some(path.into()), files: None };
+    let found = |path: &Path, at| Progress { changed_at: Some(at), hint: Some(path.into()), files: None };
     if let Some(hint) = &look.last.hint
         && let Some(at) = hint.symlink_metadata().ok().and_then(|metadata| change(&metadata))
     {
@@ -45,24 +44,17 @@ pub fn progress(workdir: &Path, unseen: &[PathBuf], look: &Look, ran: (Time, Tim
 pub fn changes(workdir: &Path, unseen: &[PathBuf], since: Time) -> Changes {
     let mut builder = WalkBuilder::new(workdir);
     let all = walk(builder.standard_filters(false).git_ignore(true), unseen);
-    let mut changed =
-        all.filter(|(_, metadata)| !metadata.is_dir() && changed_at(metadata) >= Some(since));
-    let name = |(entry, _): (DirEntry, _)| {
-        Some(entry.path().strip_prefix(workdir).ok()?.display().to_string())
-    };
+    let mut changed = all.filter(|(_, metadata)| !metadata.is_dir() && changed_at(metadata) >= Some(since));
+    let name = |(entry, _): (DirEntry, _)| Some(entry.path().strip_prefix(workdir).ok()?.display().to_string());
     let mut files: Vec<String> = changed.by_ref().take(FILES_LISTED).filter_map(name).collect();
     files.sort();
     Changes { files, more_files: changed.count() as u64, branch: None }
 }
 
-fn walk(
-    builder: &mut WalkBuilder,
-    unseen: &[PathBuf],
-) -> impl Iterator<Item = (DirEntry, Metadata)> + use<> {
+fn walk(builder: &mut WalkBuilder, unseen: &[PathBuf]) -> impl Iterator<Item = (DirEntry, Metadata)> + use<> {
     let unseen = unseen.to_vec();
     let is_seen = move |entry: &DirEntry| {
-        entry.file_name() != ".git"
-            && !unseen.iter().any(|path| path.as_os_str() == entry.path().as_os_str())
+        entry.file_name() != ".git" && !unseen.iter().any(|path| path.as_os_str() == entry.path().as_os_str())
     };
     let entries = builder.filter_entry(is_seen).build().flatten();
     entries.filter_map(|entry| entry.metadata().ok().map(|metadata| (entry, metadata)))

@@ -53,9 +53,7 @@ pub fn descendants() -> Vec<Process> {
     let mut found = Vec::new();
     let mut parents = vec![getpid()];
     while let Some(parent) = parents.pop() {
-        for child in
-            others.extract_if(.., |process| process.parent == parent.as_raw_nonzero().get())
-        {
+        for child in others.extract_if(.., |process| process.parent == parent.as_raw_nonzero().get()) {
             parents.push(child.pid);
             found.push(child);
         }

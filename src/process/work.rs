@@ -16,9 +16,7 @@ use super::worktree::Checkout;
 use crate::agent::Kind;
 use crate::machine::Time;
 use crate::machine::claim::Signals as Said;
-use crate::machine::outcome::{
-    ANSWER_BYTES, Changes, Check, Exit, Iteration, OUTPUT_BYTES, Outcome, Ran, Reply,
-};
+use crate::machine::outcome::{ANSWER_BYTES, Changes, Check, Exit, Iteration, OUTPUT_BYTES, Outcome, Ran, Reply};
 use crate::text;
 
 struct Worker<'a> {
@@ -92,21 +90,10 @@ impl Worker<'_> {
         let goes_on = !self.signals.told_to_end();
         let look = round.look.as_ref().filter(|_| goes_on);
         let ran = (started_at, agent_ended_at);
-        let progress =
-            look.map(|look| survey::progress(&job.call.fence.workdir, &job.unseen, look, ran));
-        let check =
-            round.check.as_ref().filter(|_| goes_on).map(|check| self.check("Check", check));
+        let progress = look.map(|look| survey::progress(&job.call.fence.workdir, &job.unseen, look, ran));
+        let check = round.check.as_ref().filter(|_| goes_on).map(|check| self.check("Check", check));
         let agent = job.call.agent.name.clone();
-        Ok(Iteration {
-            number: round.number,
-            agent,
-            exit,
-            agent_ended_at,
-            reply,
-            signals,
-            check,
-            progress,
-        })
+        Ok(Iteration { number: round.number, agent, exit, agent_ended_at, reply, signals, check, progress })
     }
 
     fn agent(&mut self, round: &Round) -> Result<(Exit, Reply)> {
@@ -118,21 +105,16 @@ impl Worker<'_> {
         // A plain agent's stream is its log.
         let mut raw = Raw::new((job.call.agent.kind != Kind::Plain).then_some(&job.raw));
         let mut lines = String::new();
-        let exit = child.run(
-            job.limits.timeout,
-            job.limits.idle_timeout,
-            self.signals,
-            &mut |stream, bytes| {
-                let flow = match stream {
-                    Stream::Out => reader.stdout(bytes, &mut lines),
-                    Stream::Err => reader.stderr(bytes, &mut lines),
-                };
-                self.log.write(&lines);
-                lines.clear();
-                raw.write(bytes);
-                flow
-            },
-        );
+        let exit = child.run(job.limits.timeout, job.limits.idle_timeout, self.signals, &mut |stream, bytes| {
+            let flow = match stream {
+                Stream::Out => reader.stdout(bytes, &mut lines),
+                Stream::Err => reader.stderr(bytes, &mut lines),
+            };
+            self.log.write(&lines);
+            lines.clear();
+            raw.write(bytes);
+            flow
+        });
         let reply = reader.finish(exit, chrono::Utc::now(), &mut lines);
         self.log.write(&lines);
         self.log.end_line();
@@ -141,26 +123,23 @@ impl Worker<'_> {
 
     fn check(&mut self, name: &str, shell_command: &str) -> Check {
         self.log.line(&format!("── {name}: {shell_command}"));
-        let check =
-            match self.job.call.check(shell_command).and_then(|command| self.spawn(command, b"")) {
-                Ok(child) => self.collect(child),
-                Err(error) => Check { exit: Exit::Code(127), output: format!("{error:#}") },
-            };
-        let result =
-            if check.passed() { "passed".into() } else { format!("failed: it {}", check.exit) };
+        let check = match self.job.call.check(shell_command).and_then(|command| self.spawn(command, b"")) {
+            Ok(child) => self.collect(child),
+            Err(error) => Check { exit: Exit::Code(127), output: format!("{error:#}") },
+        };
+        let result = if check.passed() { "passed".into() } else { format!("failed: it {}", check.exit) };
         self.log.line(&format!("── {name} {result}"));
         check
     }
 
     fn collect(&mut self, child: Child) -> Check {
         let mut last = Vec::new();
-        let exit =
-            child.run(self.job.limits.timeout, Duration::MAX, self.signals, &mut |_, bytes| {
-                self.log.write(&String::from_utf8_lossy(bytes));
-                last.extend_from_slice(bytes);
-                last.drain(..last.len().saturating_sub(2 * OUTPUT_BYTES));
-                ControlFlow::Continue(())
-            });
+        let exit = child.run(self.job.limits.timeout, Duration::MAX, self.signals, &mut |_, bytes| {
+            self.log.write(&String::from_utf8_lossy(bytes));
+            last.extend_from_slice(bytes);
+            last.drain(..last.len().saturating_sub(2 * OUTPUT_BYTES));
+            ControlFlow::Continue(())
+        });
         let output = String::from_utf8_lossy(&last);
         Check { exit, output: text::tail(text::printable(&output).trim_end(), OUTPUT_BYTES) }
     }
@@ -168,8 +147,7 @@ impl Worker<'_> {
     fn spawn<'i>(&self, mut command: Command, input: &'i [u8]) -> Result<Child<'i>> {
         let workdir = &self.job.call.fence.workdir;
         command.current_dir(workdir).env("PWD", workdir).envs(self.job.env.iter().cloned());
-        Child::spawn(&mut command, input).with_context(|| {
-            format!("cannot run {} in {}", command.get_program().display(), workdir.display())
-        })
+        Child::spawn(&mut command, input)
+            .with_context(|| format!("cannot run {} in {}", command.get_program().display(), workdir.display()))
     }
 }

@@ -30,8 +30,7 @@ pub struct Checkout<'a> {
 impl<'a> Checkout<'a> {
     pub fn of(worktree: &'a Worktree, signals: &'a Signals) -> Result<Self> {
         let repository = Git { folder: &worktree.repository, git_dir: None, signals };
-        let common_dir =
-            repository.folder.join(repository.run(&["rev-parse", "--git-common-dir"])?);
+        let common_dir = repository.folder.join(repository.run(&["rev-parse", "--git-common-dir"])?);
         let name = worktree.path.file_name().context("a worktree needs a name")?;
         Ok(Self {
             worktree,
@@ -62,13 +61,7 @@ impl<'a> Checkout<'a> {
         }
         self.clear()?;
         let turn = self.take_turn();
-        self.repository.run(&[
-            "worktree",
-            "add",
-            "--no-checkout",
-            &path.to_string_lossy(),
-            branch,
-        ])?;
+        self.repository.run(&["worktree", "add", "--no-checkout", &path.to_string_lossy(), branch])?;
         drop(turn);
         self.inside().run(&["reset", "--hard", "--quiet", "--no-recurse-submodules"])?;
         Ok(fs_err::remove_file(&self.marker)?)
@@ -101,8 +94,7 @@ impl<'a> Checkout<'a> {
     /// Of a submodule or a clone, a commit records only the name of a commit, and no file.
     fn holds_repository(&self) -> Result<bool> {
         let folders = self.repository.run(&["ls-tree", "-rdz", &self.reference])?;
-        let mut links =
-            folders.split('\0').filter_map(|entry| entry.strip_prefix("160000 ")?.split_once('\t'));
+        let mut links = folders.split('\0').filter_map(|entry| entry.strip_prefix("160000 ")?.split_once('\t'));
         Ok(links.any(|(_, path)| self.worktree.path.join(path).join(".git").exists()))
     }
 
@@ -128,8 +120,7 @@ impl<'a> Checkout<'a> {
 
     /// What has come onto the branch since it was made.
     fn describe(&self) -> Result<Branch> {
-        let history =
-            self.repository.run(&["reflog", "show", "--format=%H", &self.reference, "--"])?;
+        let history = self.repository.run(&["reflog", "show", "--format=%H", &self.reference, "--"])?;
         let range = format!("{}..{}", history.lines().last().unwrap_or("HEAD"), self.reference);
         let show = |args: &[&str]| {
             let shown = self.repository.run(&[args, &["--no-color", &range, "--"]].concat());

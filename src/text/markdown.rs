@@ -42,7 +42,6 @@ pub fn inert(text: &str) -> String {
 /// A link to a relative path.
 pub fn link(label: &str, path: &str) -> String {
     use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-    const ESCAPED: &AsciiSet =
-        &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
     format!("[{}]({})", inline(label), utf8_percent_encode(path, ESCAPED))
 }

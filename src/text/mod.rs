@@ -16,8 +16,7 @@ pub fn decode(bytes: &[u8]) -> Result<String, &'static str> {
 
 /// Whether a character steers a terminal or the direction of text, instead of showing.
 fn is_hidden(c: char) -> bool {
-    (c.is_control() && !matches!(c, '\n' | '\t'))
-        || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    (c.is_control() && !matches!(c, '\n' | '\t')) || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// The text without terminal escapes and control characters.
@@ -25,9 +24,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     // Whole logs pass through here. The compiler vectorises a block of fixed size with no early exit.
     let plain = |byte: &u8| (b' '..=b'~').contains(byte) | (*byte == b'\n') | (*byte == b'\t');
     let (blocks, rest) = text.as_bytes().as_chunks::<64>();
-    let is_plain = |block: &[u8; 64]| {
-        block.iter().fold(0, |others, byte| others | u8::from(!plain(byte))) == 0
-    };
+    let is_plain = |block: &[u8; 64]| block.iter().fold(0, |others, byte| others | u8::from(!plain(byte))) == 0;
     if (blocks.iter().all(is_plain) && rest.iter().all(plain)) || !text.contains(is_hidden) {
         return Cow::Borrowed(text);
     }

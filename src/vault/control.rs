@@ -13,8 +13,7 @@ use crate::note::front_matter::{self, FrontMatter};
 use crate::note::{Key, Keys};
 use crate::text;
 
-const HELP: &str =
-    "<!-- status: stopped, running or aborted. What you write below reaches the agent. -->";
+const HELP: &str = "<!-- status: stopped, running or aborted. What you write below reaches the agent. -->";
 const GUIDANCE_BYTES: usize = 8 * 1024;
 const OFFERED: [Key; 4] = [Key::Status, Key::MaxIterations, Key::Timeout, Key::MaxCost];
 
@@ -22,11 +21,7 @@ const OFFERED: [Key; 4] = [Key::Status, Key::MaxIterations, Key::Timeout, Key::M
 pub fn render(state: &Loop) -> String {
     let mut keys = state.terms.seen_in_control.clone();
     keys.extend(state.steering.order.map(|order| (Key::Status, order.to_string())));
-    let blanks: String = OFFERED
-        .iter()
-        .filter(|key| !keys.contains_key(key))
-        .map(|key| format!("{key}:\n"))
-        .collect();
+    let blanks: String = OFFERED.iter().filter(|key| !keys.contains_key(key)).map(|key| format!("{key}:\n")).collect();
     let front = if keys.is_empty() {
         "---\n---\n".into()
     } else {
@@ -58,18 +53,14 @@ fn read(bytes: &[u8]) -> Result<Control, String> {
 
 impl Vault {
     pub fn read_control(&self, id: &str) -> io::Result<Option<Control>> {
-        Ok(self
-            .read(&format!("{}/{CONTROL}", live_folder(id)))?
-            .map(|content| parse(&content.bytes, "")))
+        Ok(self.read(&format!("{}/{CONTROL}", live_folder(id)))?.map(|content| parse(&content.bytes, "")))
     }
 
     /// Sets keys and adds guidance, as a person would with an editor.
     pub fn edit_control(&self, state: &Loop, keys: &Keys, guidance: &str) -> anyhow::Result<()> {
         let path = format!("{}/{CONTROL}", live_folder(&state.id));
         let mut text = match self.read(&path)? {
-            Some(content) => text::decode(&content.bytes)
-                .map_err(|fault| anyhow!(fault))
-                .context(path.clone())?,
+            Some(content) => text::decode(&content.bytes).map_err(|fault| anyhow!(fault)).context(path.clone())?,
             None => render(state),
         };
         for (key, value) in keys {

@@ -54,15 +54,12 @@ pub fn body(overview: &Overview, ended: &[StatusFile], is_watching: bool) -> Str
     let due = overview.loops.iter().filter_map(|live| live.due).min();
     let pulse = match due {
         _ if !is_watching => "**The watcher has shut down.** Start it with `ralph watch`.".into(),
-        Some(due) => format!(
-            "The next change is due by {}. If that has passed, the watcher or the sync is down.",
-            clock(due)
-        ),
+        Some(due) => {
+            format!("The next change is due by {}. If that has passed, the watcher or the sync is down.", clock(due))
+        }
         None => "No change is due until you make one.".into(),
     };
-    let stop = overview
-        .stopped
-        .then_some("\n**All loops are stopped** by a stop flag. Delete it to go on.\n");
+    let stop = overview.stopped.then_some("\n**All loops are stopped** by a stop flag. Delete it to go on.\n");
     let sections = [
         section("Needs you", &overview.requests, request),
         section("Loops", &overview.loops, live),
@@ -79,10 +76,7 @@ pub fn body(overview: &Overview, ended: &[StatusFile], is_watching: bool) -> Str
 }
 
 pub fn page(body: &str, now: Time) -> String {
-    format!(
-        "# Ralph\n\nAs of {}. {body}",
-        now.with_timezone(&chrono::Local).format("%Y-%m-%d %H:%M (UTC%:z)")
-    )
+    format!("# Ralph\n\nAs of {}. {body}", now.with_timezone(&chrono::Local).format("%Y-%m-%d %H:%M (UTC%:z)"))
 }
 
 fn clock(time: Time) -> impl std::fmt::Display {

@@ -31,10 +31,7 @@ impl Flag {
             Some(id) => vec![format!("{STATE}/{id}/")],
             None => vec![String::new(), format!("{INBOX}/"), format!("{STATE}/")],
         };
-        folders
-            .iter()
-            .flat_map(|folder| self.names().map(|name| format!("{folder}{name}")))
-            .collect()
+        folders.iter().flat_map(|folder| self.names().map(|name| format!("{folder}{name}"))).collect()
     }
 }
 

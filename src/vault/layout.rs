@@ -63,14 +63,10 @@ pub fn concern(path: &str) -> Concern<'_> {
         _ if path.is_empty() || FOLDERS.contains(&path) => Concern::Folder,
         "" | INBOX | STATE if super::Flag::named(file).is_some() => Concern::Flag,
         _ if [MET, OWNER, DASHBOARD].contains(&path) => Concern::Own,
-        _ if below(INBOX, path).is_some_and(|rest| !rest.split('/').any(name::is_hidden)) => {
-            Concern::Inbox
-        }
+        _ if below(INBOX, path).is_some_and(|rest| !rest.split('/').any(name::is_hidden)) => Concern::Inbox,
         _ if is_scratch || file == LOOP_STATE => Concern::Nothing,
         _ if folder == HISTORY || below(DONE, path).is_some() => Concern::Filed,
         PENDING | APPROVED | REJECTED => Concern::Request,
-        _ => below(STATE, path)
-            .and_then(|rest| rest.split('/').next())
-            .map_or(Concern::Nothing, Concern::Loop),
+        _ => below(STATE, path).and_then(|rest| rest.split('/').next()).map_or(Concern::Nothing, Concern::Loop),
     }
 }

@@ -50,8 +50,7 @@ impl Vault {
     pub fn read_loop_folder(&self, state: &Loop) -> io::Result<LoopFolder> {
         let (folder, current) = (live_folder(&state.id), StatusFile::of(state));
         let mut found = LoopFolder::default();
-        let mut names: Vec<String> =
-            self.list(&folder)?.into_iter().map(|entry| entry.name).collect();
+        let mut names: Vec<String> = self.list(&folder)?.into_iter().map(|entry| entry.name).collect();
         // An edit that was displaced is older than one in the file itself, and sorts before it.
         names.sort();
         for file in names {
@@ -67,19 +66,11 @@ impl Vault {
                     found.has_swap = true;
                     found.edits.extend(self.read_edit(&path, &current)?);
                 }
-                _ if is_copy_of("status") => {
-                    found.edits.extend(self.read_edit(&path, &current)?.and_then(brake))
-                }
-                _ if is_copy_of("control") => {
-                    found.edits.extend(self.read(&path)?.and_then(|copy| {
-                        let digest = text::digest([file.as_bytes(), &copy.bytes].concat());
-                        brake(Edit {
-                            digest,
-                            order: control::parse(&copy.bytes, "").order,
-                            ..Edit::default()
-                        })
-                    }))
-                }
+                _ if is_copy_of("status") => found.edits.extend(self.read_edit(&path, &current)?.and_then(brake)),
+                _ if is_copy_of("control") => found.edits.extend(self.read(&path)?.and_then(|copy| {
+                    let digest = text::digest([file.as_bytes(), &copy.bytes].concat());
+                    brake(Edit { digest, order: control::parse(&copy.bytes, "").order, ..Edit::default() })
+                })),
                 _ => {}
             }
         }
@@ -97,12 +88,7 @@ impl Vault {
         Ok(())
     }
 
-    fn read_own_status(
-        &self,
-        path: &str,
-        current: &StatusFile,
-        found: &mut LoopFolder,
-    ) -> io::Result<()> {
+    fn read_own_status(&self, path: &str, current: &StatusFile, found: &mut LoopFolder) -> io::Result<()> {
         let Some(content) = self.read(path)? else { return Ok(()) };
         match status::edit(&content.bytes, current) {
             Ok(edit) => found.edits.extend(edit),
@@ -112,11 +98,7 @@ impl Vault {
             }
             Err(fault) => {
                 let faults = vec![format!("it is not valid JSON ({fault})")];
-                found.edits.push(Edit {
-                    digest: text::digest(&content.bytes),
-                    faults,
-                    ..Edit::default()
-                });
+                found.edits.push(Edit { digest: text::digest(&content.bytes), faults, ..Edit::default() });
             }
         }
         found.status = StatusOnDisk::Whole(content.bytes);
@@ -124,9 +106,7 @@ impl Vault {
     }
 
     fn read_edit(&self, path: &str, current: &StatusFile) -> io::Result<Option<Edit>> {
-        Ok(self
-            .read(path)?
-            .and_then(|content| status::edit(&content.bytes, current).ok().flatten()))
+        Ok(self.read(path)?.and_then(|content| status::edit(&content.bytes, current).ok().flatten()))
     }
 
     /// Writes `status.json`. What it displaces stays for the next look, unless it is what was `seen`.
@@ -149,10 +129,7 @@ impl Vault {
 
     /// Leaves all that another machine needs to carry the loop on.
     pub fn write_loop_state(&self, state: &Loop) -> io::Result<()> {
-        self.replace(
-            &format!("{}/{LOOP_STATE}", live_folder(&state.id)),
-            to_json(&Stored::new(state)),
-        )
+        self.replace(&format!("{}/{LOOP_STATE}", live_folder(&state.id)), to_json(&Stored::new(state)))
     }
 
     /// The live loops, as the vault alone tells them.
@@ -161,9 +138,7 @@ impl Vault {
         for entry in self.list(STATE)?.into_iter().filter(|entry| entry.kind == Kind::Folder) {
             let path = |file| format!("{STATE}/{}/{file}", entry.name);
             self.read_stored::<IgnoredAny>(&path(STATUS))?;
-            states.extend(
-                self.read_stored::<Loop>(&path(LOOP_STATE))?.filter(|state| state.id == entry.name),
-            );
+            states.extend(self.read_stored::<Loop>(&path(LOOP_STATE))?.filter(|state| state.id == entry.name));
         }
         Ok(states)
     }
@@ -188,8 +163,7 @@ impl Vault {
         for entry in self.list(&from)? {
             let is_view = [STATUS, LOOP_STATE, SWAP].contains(&entry.name.as_str());
             let (from, to) = (format!("{from}/{}", entry.name), format!("{to}/{}", entry.name));
-            let bytes =
-                |path: &str| self.read(path).map(|content| content.map(|content| content.bytes));
+            let bytes = |path: &str| self.read(path).map(|content| content.map(|content| content.bytes));
             if !is_view && (entry.kind != Kind::File || bytes(&from)? != bytes(&to)?) {
                 self.move_aside(&from, &to)?;
             }

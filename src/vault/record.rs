@@ -39,8 +39,7 @@ impl Owner {
     pub fn here(vault: &Path) -> Self {
         let host = platform::host_name();
         // The id itself is meant to stay private, and a laptop's name may change with its network.
-        let machine =
-            text::digest(format!("ralph {}", platform::machine_id().as_ref().unwrap_or(&host)));
+        let machine = text::digest(format!("ralph {}", platform::machine_id().as_ref().unwrap_or(&host)));
         Self { host, machine, path: vault.into() }
     }
 

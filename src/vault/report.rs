@@ -19,20 +19,14 @@ const BARS_SHOWN: usize = 30;
 pub fn render(state: &Loop, changes: &Changes, outcomes: &[Outcome], note: Option<&str>) -> String {
     let status = StatusFile::of(state);
     let outcomes = &outcomes[outcomes.len().saturating_sub(RUNS_SHOWN)..];
-    let parts = [
-        summary(state, &status, note),
-        changed(changes),
-        timeline(outcomes),
-        runs(state, outcomes),
-        replies(state),
-    ];
+    let parts =
+        [summary(state, &status, note), changed(changes), timeline(outcomes), runs(state, outcomes), replies(state)];
     properties(&status, changes) + &parts.iter().filter(|part| !part.is_empty()).join("\n")
 }
 
 fn properties(status: &StatusFile, changes: &Changes) -> String {
     // Obsidian shows a time as a date property only without a zone.
-    let local =
-        |time: Time| time.with_timezone(&chrono::Local).format("%Y-%m-%dT%H:%M:%S").to_string();
+    let local = |time: Time| time.with_timezone(&chrono::Local).format("%Y-%m-%dT%H:%M:%S").to_string();
     let finished = status.finished_at.unwrap_or(status.last_updated);
     front_matter::write([
         ("loop", json!(status.id)),
@@ -76,16 +70,11 @@ fn changed(changes: &Changes) -> String {
             true => "It has no new commits.".into(),
             false => format!("{}\n\n{}", block(&branch.commits), block(&branch.diffstat)),
         };
-        return format!(
-            "## Files changed\n\nThe work is on the branch `{}`.\n\n{work}\n",
-            branch.name
-        );
+        return format!("## Files changed\n\nThe work is on the branch `{}`.\n\n{work}\n", branch.name);
     }
     let more = (changes.more_files > 0).then(|| format!("and {} more", changes.more_files));
     match changes.files.iter().chain(&more).join("\n") {
-        list if list.is_empty() => {
-            "## Files changed\n\nNo file in the workdir was added or changed.\n".into()
-        }
+        list if list.is_empty() => "## Files changed\n\nNo file in the workdir was added or changed.\n".into(),
         list => format!("## Files changed\n\n{}\n", block(&list)),
     }
 }
@@ -94,23 +83,15 @@ fn changed(changes: &Changes) -> String {
 fn timeline(outcomes: &[Outcome]) -> String {
     let bar = |outcome: &Outcome| {
         let Ran::Iterated(iteration) = &outcome.ran else { return None };
-        let is_good =
-            iteration.exit == Exit::Code(0) && iteration.check.as_ref().is_none_or(Check::passed);
-        let (from, to) =
-            (outcome.started_at.timestamp_millis(), outcome.ended_at.timestamp_millis());
-        Some(format!(
-            "    {} :{}{from}, {}\n",
-            iteration.number,
-            if is_good { "" } else { "crit, " },
-            to.max(from + 1)
-        ))
+        let is_good = iteration.exit == Exit::Code(0) && iteration.check.as_ref().is_none_or(Check::passed);
+        let (from, to) = (outcome.started_at.timestamp_millis(), outcome.ended_at.timestamp_millis());
+        Some(format!("    {} :{}{from}, {}\n", iteration.number, if is_good { "" } else { "crit, " }, to.max(from + 1)))
     };
     let bars: Vec<String> = outcomes.iter().filter_map(bar).tail(BARS_SHOWN).collect();
     if bars.is_empty() {
         return String::new();
     }
-    let options =
-        "%%{init: {\"gantt\": {\"useWidth\": 360, \"leftPadding\": 20, \"rightPadding\": 20}}}%%";
+    let options = "%%{init: {\"gantt\": {\"useWidth\": 360, \"leftPadding\": 20, \"rightPadding\": 20}}}%%";
     let head = "gantt\n    dateFormat x\n    axisFormat %H:%M\n    todayMarker off";
     format!("## Timeline\n\n```mermaid\n{options}\n{head}\n{}```\n", bars.concat())
 }
@@ -118,8 +99,7 @@ fn timeline(outcomes: &[Outcome]) -> String {
 fn runs(state: &Loop, outcomes: &[Outcome]) -> String {
     let mut last_number = None;
     let run = |outcome: &Outcome| {
-        let took =
-            text::duration((outcome.ended_at - outcome.started_at).to_std().unwrap_or_default());
+        let took = text::duration((outcome.ended_at - outcome.started_at).to_std().unwrap_or_default());
         Some(match &outcome.ran {
             Ran::Iterated(one) => {
                 let is_repeat = last_number.replace(one.number) == Some(one.number);
@@ -135,16 +115,12 @@ fn runs(state: &Loop, outcomes: &[Outcome]) -> String {
                 format!("## Setup\n\n{}", check("The setup", setup.as_ref()?))
             }
             Ran::Refused(cause) => format!("## Could not start\n\n{}\n", block(cause)),
-            Ran::Lost => {
-                "## Cut short\n\nA job ended without a record: Ralph or its machine went down.\n"
-                    .into()
-            }
+            Ran::Lost => "## Cut short\n\nA job ended without a record: Ralph or its machine went down.\n".into(),
             Ran::NeverStarted | Ran::Wrapped(_) => return None,
         })
     };
     let is_partial = state.has_begun() && outcomes.first().is_none_or(|first| first.serial > 1);
-    let remark = is_partial
-        .then(|| "Earlier iterations are not shown here; the log may still have them.\n".into());
+    let remark = is_partial.then(|| "Earlier iterations are not shown here; the log may still have them.\n".into());
     remark.into_iter().chain(outcomes.iter().filter_map(run)).join("\n")
 }
 
@@ -164,33 +140,20 @@ fn iteration(iteration: &Iteration, took: &str) -> String {
         Some(took.into()),
         dollars(reply.usage.cost_usd).map(|cost| inline(&cost)),
         (*exit != Exit::Code(0)).then(|| inline(&format!("the agent {exit}"))),
-        matches!(reply.trouble, Some(Trouble::UsageLimit { .. }))
-            .then(|| "hit a usage limit".into()),
+        matches!(reply.trouble, Some(Trouble::UsageLimit { .. })).then(|| "hit a usage limit".into()),
         (reply.wanted.is_some() || signals.question.is_some()).then(|| "ended to ask".into()),
         (signals.promise == Promise::Given).then(|| "gave its promise".into()),
     ];
     let has_failed = *exit != Exit::Code(0) || reply.trouble.is_some();
-    let texts = [
-        Some(&reply.answer),
-        reply.wanted.as_ref().map(|action| &action.input),
-        has_failed.then_some(&reply.errors),
-    ];
-    let blocks = texts
-        .into_iter()
-        .flatten()
-        .filter(|text| !text.is_empty())
-        .map(|text| format!("\n{}\n", block(text)));
+    let texts =
+        [Some(&reply.answer), reply.wanted.as_ref().map(|action| &action.input), has_failed.then_some(&reply.errors)];
+    let blocks = texts.into_iter().flatten().filter(|text| !text.is_empty()).map(|text| format!("\n{}\n", block(text)));
     let result = iteration.check.as_ref().map(|result| format!("\n{}", check("The check", result)));
     format!("{}\n{}", facts.iter().flatten().join(" · "), blocks.chain(result).join(""))
 }
 
 fn check(name: &str, check: &Check) -> String {
-    let result =
-        if check.passed() { "**passed**".into() } else { format!("**failed**: it {}", check.exit) };
-    let output = if check.output.is_empty() {
-        String::new()
-    } else {
-        format!("\n{}\n", block(&check.output))
-    };
+    let result = if check.passed() { "**passed**".into() } else { format!("**failed**: it {}", check.exit) };
+    let output = if check.output.is_empty() { String::new() } else { format!("\n{}\n", block(&check.output)) };
     format!("{name} {result}.\n{output}")
 }

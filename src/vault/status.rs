@@ -49,8 +49,7 @@ fn seal(value: impl ToString) -> String {
 impl StatusFile {
     pub fn of(state: &Loop) -> Self {
         let shown = &state.shown;
-        let folder =
-            if shown.status.is_final() { ended_folder(&state.id) } else { live_folder(&state.id) };
+        let folder = if shown.status.is_final() { ended_folder(&state.id) } else { live_folder(&state.id) };
         Self {
             format: FORMAT,
             id: state.id.clone(),
@@ -73,11 +72,7 @@ impl StatusFile {
     }
 
     pub fn duration(&self) -> String {
-        text::duration(
-            (self.finished_at.unwrap_or(self.last_updated) - self.started_at)
-                .to_std()
-                .unwrap_or_default(),
-        )
+        text::duration((self.finished_at.unwrap_or(self.last_updated) - self.started_at).to_std().unwrap_or_default())
     }
 
     /// `2/10`
@@ -87,23 +82,16 @@ impl StatusFile {
 }
 
 pub fn dollars(cost: Option<f64>) -> Option<String> {
-    cost.map(
-        |cost| {
-            if cost > 0.0 && cost < 0.01 { format!("${cost:.4}") } else { format!("${cost:.2}") }
-        },
-    )
+    cost.map(|cost| if cost > 0.0 && cost < 0.01 { format!("${cost:.4}") } else { format!("${cost:.2}") })
 }
 
 /// What someone has changed in a copy of the file. `None` if nothing; an error if it is torn.
 pub fn edit(bytes: &[u8], current: &StatusFile) -> Result<Option<Edit>, String> {
-    let json: Value =
-        serde_json::from_str(&text::decode(bytes)?).map_err(|error| error.to_string())?;
-    let [status, cap] =
-        Deserialize::deserialize(&json["seal"]).unwrap_or_else(|_| current.seal.clone());
+    let json: Value = serde_json::from_str(&text::decode(bytes)?).map_err(|error| error.to_string())?;
+    let [status, cap] = Deserialize::deserialize(&json["seal"]).unwrap_or_else(|_| current.seal.clone());
     let changed = |key: Key, sealed: String| {
         let value = json.get(key.name()).filter(|value| !value.is_null())?;
-        Some(value.as_str().map_or_else(|| value.to_string(), str::to_owned))
-            .filter(|now| seal(now) != sealed)
+        Some(value.as_str().map_or_else(|| value.to_string(), str::to_owned)).filter(|now| seal(now) != sealed)
     };
     let mut edit = Edit { digest: text::digest(bytes), ..Edit::default() };
     match changed(Key::Status, status).map(|typed| Order::parse(&typed)).transpose() {
@@ -116,8 +104,7 @@ pub fn edit(bytes: &[u8], current: &StatusFile) -> Result<Option<Edit>, String> 
             Err(fault) => edit.faults.push(format!("max_iterations: {fault}")),
         }
     }
-    Ok(Some(edit)
-        .filter(|edit| edit.order.is_some() || !edit.keys.is_empty() || !edit.faults.is_empty()))
+    Ok(Some(edit).filter(|edit| edit.order.is_some() || !edit.keys.is_empty() || !edit.faults.is_empty()))
 }
 
 impl Vault {
@@ -131,9 +118,9 @@ impl Vault {
     pub fn ask_to_run(&self, state: &Loop) -> io::Result<()> {
         let path = format!("{}/{STATUS}", live_folder(&state.id));
         let Some(mut json @ Value::Object(_)) = self.read_json(&path)? else { return Ok(()) };
-        let halts = json["status"].as_str().is_some_and(|status| {
-            status == "waiting" || Order::parse(status) == Ok(Order::Stopped)
-        });
+        let halts = json["status"]
+            .as_str()
+            .is_some_and(|status| status == "waiting" || Order::parse(status) == Ok(Order::Stopped));
         if halts {
             json["status"] = Order::Running.to_string().into();
             self.replace(&path, to_json(&json))?;

@@ -26,8 +26,7 @@ impl Search<'_> {
     pub fn nearby(&self, leads: &[String], taken: bool) -> io::Result<Option<String>> {
         let home = arrivals(&self.trail.path, DONE);
         let file = name::file_name(&self.trail.path);
-        let others = [HISTORY, &ended_folder(self.id), &live_folder(self.id)]
-            .map(|folder| format!("{folder}/{file}"));
+        let others = [HISTORY, &ended_folder(self.id), &live_folder(self.id)].map(|folder| format!("{folder}/{file}"));
         for path in home.iter().chain(&others).chain(leads) {
             if self.is_note(path, home.contains(path), taken)? {
                 return Ok(Some(path.clone()));
@@ -54,11 +53,7 @@ impl Search<'_> {
                     Kind::Folder if name::parent(&path()) == HISTORY => {}
                     Kind::Folder if [STATE, "node_modules"].contains(&&*path()) => {}
                     Kind::Folder => folders.push(path() + "/"),
-                    Kind::File
-                        if folder.starts_with(INBOX)
-                            && is_unread(&path())
-                            && self.is_renamed(&path())? =>
-                    {
+                    Kind::File if folder.starts_with(INBOX) && is_unread(&path()) && self.is_renamed(&path())? => {
                         return Ok(Some(path()));
                     }
                     Kind::File if could_be && self.is_note(&path(), false, false)? => {
@@ -99,16 +94,13 @@ impl Search<'_> {
 
     /// Whether this file is the note under a new name: the same, or a copy made since the loop began.
     pub fn could_be_renamed(&self, mark: Mark, changed: Time) -> bool {
-        self.trail.mark.is_some_and(|own| {
-            own.is_same_file(mark) || (own.digest == mark.digest && changed >= self.since)
-        })
+        self.trail
+            .mark
+            .is_some_and(|own| own.is_same_file(mark) || (own.digest == mark.digest && changed >= self.since))
     }
 
     fn is_renamed(&self, path: &str) -> io::Result<bool> {
-        Ok(self
-            .vault
-            .read(path)?
-            .is_some_and(|found| self.could_be_renamed(found.mark(), found.meta.changed)))
+        Ok(self.vault.read(path)?.is_some_and(|found| self.could_be_renamed(found.mark(), found.meta.changed)))
     }
 
     fn has_its_name(&self, file: &str) -> bool {
@@ -128,18 +120,12 @@ impl Vault {
     }
 
     fn marks(&self, paths: Vec<String>) -> io::Result<Vec<(String, Mark)>> {
-        let mark =
-            |path: String| self.read(&path).map(|found| Some((path, found?.mark()))).transpose();
+        let mark = |path: String| self.read(&path).map(|found| Some((path, found?.mark()))).transpose();
         paths.into_iter().filter_map(mark).collect()
     }
 
     /// Looks whether the file at `path` has moved to `done_folder`, given what was known of it.
-    pub fn watch(
-        &self,
-        path: &str,
-        done_folder: &str,
-        known: Option<&Trail>,
-    ) -> io::Result<Watched> {
+    pub fn watch(&self, path: &str, done_folder: &str, known: Option<&Trail>) -> io::Result<Watched> {
         let there = self.marks(arrivals(path, done_folder))?;
         let here = self.marks_at(path)?.first().map(|&(_, mark)| mark);
         let namesakes = || there.iter().map(|&(_, mark)| mark).collect();
@@ -152,11 +138,8 @@ impl Vault {
                 Ok(Watched { trail, arrived: None })
             }
             None => {
-                let is_new = |mark| {
-                    trail.recognises(mark) || !trail.namesakes.iter().any(|old| old.resembles(mark))
-                };
-                let arrived =
-                    there.iter().find(|&&(_, mark)| is_new(mark)).map(|(path, _)| path.clone());
+                let is_new = |mark| trail.recognises(mark) || !trail.namesakes.iter().any(|old| old.resembles(mark));
+                let arrived = there.iter().find(|&&(_, mark)| is_new(mark)).map(|(path, _)| path.clone());
                 Ok(Watched { trail, arrived })
             }
         }

@@ -8,9 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use notify::event::{CreateKind, ModifyKind};
-use notify::{
-    Event, EventKind, EventKindMask, PollWatcher, RecommendedWatcher, RecursiveMode, Watcher,
-};
+use notify::{Event, EventKind, EventKindMask, PollWatcher, RecommendedWatcher, RecursiveMode, Watcher};
 
 use crate::platform;
 use crate::process::Bell;
@@ -56,9 +54,7 @@ struct Heard {
 /// Files that come, go or are closed, but no single write and no read: a busy log wakes nobody.
 pub fn saves() -> EventKindMask {
     match cfg!(target_os = "linux") {
-        true => {
-            EventKindMask::CORE.difference(EventKindMask::MODIFY_DATA) | EventKindMask::ACCESS_CLOSE
-        }
+        true => EventKindMask::CORE.difference(EventKindMask::MODIFY_DATA) | EventKindMask::ACCESS_CLOSE,
         // Other systems report no closing.
         false => EventKindMask::CORE,
     }
@@ -77,28 +73,13 @@ impl Root {
 impl Events {
     pub fn of_vault(vault: &Path, poll: bool, bell: &Bell) -> Result<Self> {
         let roots = [INBOX, STATE, DONE].map(|folder| Root::deep(vault.join(folder)));
-        let roots =
-            roots.into_iter().chain([vault.into(), vault.join(HISTORY)].map(Root::flat)).collect();
-        Self::new(
-            vault,
-            roots,
-            saves(),
-            |path| layout::concern(path) != Concern::Nothing,
-            poll,
-            bell,
-        )
+        let roots = roots.into_iter().chain([vault.into(), vault.join(HISTORY)].map(Root::flat)).collect();
+        Self::new(vault, roots, saves(), |path| layout::concern(path) != Concern::Nothing, poll, bell)
     }
 
     /// Every change in some folders, for following a log.
     pub fn of_writes(vault: &Path, roots: Vec<Root>, bell: &Bell) -> Result<Self> {
-        Self::new(
-            vault,
-            roots,
-            EventKindMask::CORE | EventKindMask::ACCESS_CLOSE,
-            |_| true,
-            false,
-            bell,
-        )
+        Self::new(vault, roots, EventKindMask::CORE | EventKindMask::ACCESS_CLOSE, |_| true, false, bell)
     }
 
     fn new(
@@ -109,20 +90,15 @@ impl Events {
         poll: bool,
         bell: &Bell,
     ) -> Result<Self> {
-        let handler =
-            Handler { base: base.into(), matters, heard: Arc::default(), bell: bell.clone() };
+        let handler = Handler { base: base.into(), matters, heard: Arc::default(), bell: bell.clone() };
         let watcher = Box::new(notify::NullWatcher);
         let mut events = Self { watcher, handler, mask, roots, is_polling: false, remark: None };
         match platform::silent_filesystem(base) {
             _ if poll => events.poll("as asked")?,
-            Some(kind) => {
-                events.poll(&format!("because {kind} does not report changes made elsewhere"))?
-            }
+            Some(kind) => events.poll(&format!("because {kind} does not report changes made elsewhere"))?,
             None => match RecommendedWatcher::new(events.handler.clone(), events.config()) {
                 Ok(watcher) => events.watcher = Box::new(watcher),
-                Err(error) => {
-                    events.poll(&format!("because events are not to be had ({error})"))?
-                }
+                Err(error) => events.poll(&format!("because events are not to be had ({error})"))?,
             },
         }
         events.refresh();
@@ -159,16 +135,13 @@ impl Events {
     pub fn refresh(&mut self) -> bool {
         let (mut has_new, mut has_failed) = (false, false);
         for root in &mut self.roots {
-            let found = std::fs::metadata(&root.path)
-                .ok()
-                .map(|found| (found.dev(), found.ino(), found.created().ok()));
+            let found =
+                std::fs::metadata(&root.path).ok().map(|found| (found.dev(), found.ino(), found.created().ok()));
             if std::mem::replace(&mut root.watched, found) != found {
                 _ = self.watcher.unwatch(&root.path);
                 let watched = found.map(|_| self.watcher.watch(&root.path, root.mode));
-                has_failed |= matches!(
-                    watched,
-                    Some(Err(notify::Error { kind: notify::ErrorKind::MaxFilesWatch, .. }))
-                );
+                has_failed |=
+                    matches!(watched, Some(Err(notify::Error { kind: notify::ErrorKind::MaxFilesWatch, .. })));
                 has_new = true;
             }
         }
@@ -183,9 +156,7 @@ impl Events {
 
     fn run_out_of_watches(&mut self) {
         if !self.is_polling
-            && self
-                .poll("because no inotify watches are left (raise fs.inotify.max_user_watches)")
-                .is_ok()
+            && self.poll("because no inotify watches are left (raise fs.inotify.max_user_watches)").is_ok()
         {
             self.refresh();
         }
@@ -200,10 +171,7 @@ impl Events {
     }
 
     fn config(&self) -> notify::Config {
-        notify::Config::default()
-            .with_event_kinds(self.mask)
-            .with_follow_symlinks(false)
-            .with_poll_interval(POLL_EVERY)
+        notify::Config::default().with_event_kinds(self.mask).with_follow_symlinks(false).with_poll_interval(POLL_EVERY)
     }
 }
 
@@ -227,34 +195,25 @@ impl notify::EventHandler for Handler {
     fn handle_event(&mut self, event: notify::Result<Event>) {
         self.hear(|heard| match event {
             Ok(event) if !event.need_rescan() => {
-                let relative = |path: &PathBuf| {
-                    path.strip_prefix(&self.base).unwrap_or(path).to_string_lossy().into_owned()
-                };
-                let mut paths =
-                    event.paths.iter().map(relative).filter(|path| (self.matters)(path)).peekable();
+                let relative =
+                    |path: &PathBuf| path.strip_prefix(&self.base).unwrap_or(path).to_string_lossy().into_owned();
+                let mut paths = event.paths.iter().map(relative).filter(|path| (self.matters)(path)).peekable();
                 if paths.peek().is_none() {
                     return;
                 }
                 heard.paths.extend(paths);
                 heard.has_new_folder |= match event.kind {
                     EventKind::Create(kind) => kind == CreateKind::Folder,
-                    EventKind::Modify(ModifyKind::Name(_)) => {
-                        event.paths.last().is_some_and(|path| path.is_dir())
-                    }
+                    EventKind::Modify(ModifyKind::Name(_)) => event.paths.last().is_some_and(|path| path.is_dir()),
                     _ => false,
                 };
             }
             // A poll trips over whatever is deleted under its feet, or closed to it.
-            Err(notify::Error {
-                kind: notify::ErrorKind::Io(_) | notify::ErrorKind::PathNotFound,
-                ..
-            }) => {}
+            Err(notify::Error { kind: notify::ErrorKind::Io(_) | notify::ErrorKind::PathNotFound, .. }) => {}
             lost => {
                 heard.has_lost_events = true;
-                heard.is_out_of_watches |= matches!(
-                    lost,
-                    Err(notify::Error { kind: notify::ErrorKind::MaxFilesWatch, .. })
-                );
+                heard.is_out_of_watches |=
+                    matches!(lost, Err(notify::Error { kind: notify::ErrorKind::MaxFilesWatch, .. }));
                 heard.paths.insert(String::new());
             }
         });

@@ -54,17 +54,11 @@ impl WatcherLock {
         host.make_folder("")?;
         let file = fs_err::OpenOptions::new().append(true).create(true).open(path(host))?;
         let waits = succeed && holder(file.file()).is_some_and(|other| other.is_leaving);
-        let how = if waits {
-            FlockOperation::LockExclusive
-        } else {
-            FlockOperation::NonBlockingLockExclusive
-        };
+        let how = if waits { FlockOperation::LockExclusive } else { FlockOperation::NonBlockingLockExclusive };
         let folder = fs_err::File::open(vault)?.into();
-        let Some(folder) = fcntl_lock(file.file(), how).ok().and_then(|()| lock_folder(folder))
-        else {
-            let pid = holder(file.file())
-                .map(|other| format!(" (pid {})", other.pid.as_raw_nonzero()))
-                .unwrap_or_default();
+        let Some(folder) = fcntl_lock(file.file(), how).ok().and_then(|()| lock_folder(folder)) else {
+            let pid =
+                holder(file.file()).map(|other| format!(" (pid {})", other.pid.as_raw_nonzero())).unwrap_or_default();
             bail!(
                 "a watcher already runs on {}{pid}; `ralph status` shows its work, and `ralph shutdown` ends it",
                 vault.display()

@@ -70,13 +70,7 @@ impl Watcher {
         let events = Events::of_vault(vault.root(), options.poll, &bell)?;
         let scene = paths.scene_with(config, None, events.is_polling())?;
         Ok(Self {
-            engine: Engine::open(
-                scene,
-                Pool::default(),
-                options.take_over,
-                fastrand::u64(..),
-                Utc::now(),
-            )?,
+            engine: Engine::open(scene, Pool::default(), options.take_over, fastrand::u64(..), Utc::now())?,
             events,
             config_changes: Settled::of_file(&paths.config, &bell).ok(),
             bell,
@@ -104,29 +98,17 @@ impl Watcher {
             self.engine.turn(Utc::now())?;
             let has_new_roots = self.events.refresh();
             self.tell(audience);
-            if self.engine.is_idle()
-                && !has_new_roots
-                && (self.options.until_idle || self.interrupted > 0)
-            {
+            if self.engine.is_idle() && !has_new_roots && (self.options.until_idle || self.interrupted > 0) {
                 break;
             }
             self.engine.crew.keep_one_ready();
-            let sleep = self
-                .engine
-                .next_turn()
-                .map(|at| (at - Utc::now()).to_std().unwrap_or_default().min(LONGEST_SLEEP));
-            self.engine
-                .crew
-                .wait(&self.bell, sleep)
-                .into_iter()
-                .for_each(|news| self.engine.hear(news));
+            let sleep =
+                self.engine.next_turn().map(|at| (at - Utc::now()).to_std().unwrap_or_default().min(LONGEST_SLEEP));
+            self.engine.crew.wait(&self.bell, sleep).into_iter().for_each(|news| self.engine.hear(news));
         }
         self.lock.announce_leaving();
         _ = self.engine.write_dashboard(false);
-        self.on_event
-            .finish()
-            .iter()
-            .for_each(|fault| audience.tell(&Notice::Problem(fault.clone())));
+        self.on_event.finish().iter().for_each(|fault| audience.tell(&Notice::Problem(fault.clone())));
         match self.engine.problems().next() {
             Some(problem) if self.interrupted == 0 => bail!("{problem}"),
             _ => Ok(!self.engine.fell_short()),
@@ -157,13 +139,9 @@ impl Watcher {
         if !self.config_changes.as_mut().is_some_and(Settled::take) {
             return;
         }
-        audience.tell(&match Config::load(&self.paths.config)
-            .and_then(|config| self.engine.reconfigure(config))
-        {
+        audience.tell(&match Config::load(&self.paths.config).and_then(|config| self.engine.reconfigure(config)) {
             Ok(()) => Notice::Said(format!("reloaded {}", self.paths.config.display())),
-            Err(error) => {
-                Notice::Problem(format!("{error:#}; the last good config stays in force"))
-            }
+            Err(error) => Notice::Problem(format!("{error:#}; the last good config stays in force")),
         });
     }
 

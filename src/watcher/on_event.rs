@@ -43,10 +43,7 @@ impl OnEvent {
         let Some((events, faults)) = self.0 else { return Vec::new() };
         drop(events);
         let deadline = Instant::now() + PARTING;
-        std::iter::from_fn(|| {
-            faults.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok()
-        })
-        .collect()
+        std::iter::from_fn(|| faults.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok()).collect()
     }
 }
 
@@ -71,12 +68,8 @@ fn start(bell: Bell) -> Channels {
 }
 
 fn run(command: &mut Command, json: &str) -> anyhow::Result<()> {
-    let mut child = command
-        .process_group(0)
-        .stdin(Stdio::piped())
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .spawn()?;
+    let mut child =
+        command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
     _ = child.stdin.take().map(|mut stdin| stdin.write_all(json.as_bytes()));
     let Some(status) = child.wait_timeout(TIME_LIMIT)? else {
         _ = kill_process_group(Pid::from_child(&child), Signal::KILL);

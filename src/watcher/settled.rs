@@ -25,12 +25,9 @@ impl Settled {
         let is_stirred = Arc::new(AtomicBool::new(false));
         let (flag, bell, targets) = (is_stirred.clone(), bell.clone(), targets(file));
         let handler = move |events: DebounceEventResult| {
-            let leads_there =
-                |path: &PathBuf| targets.iter().any(|target| target.starts_with(path));
+            let leads_there = |path: &PathBuf| targets.iter().any(|target| target.starts_with(path));
             if events.is_ok_and(|events| {
-                events
-                    .iter()
-                    .any(|event| event.need_rescan() || event.paths.iter().any(leads_there))
+                events.iter().any(|event| event.need_rescan() || event.paths.iter().any(leads_there))
             }) {
                 flag.store(true, Ordering::SeqCst);
                 bell.ring();
@@ -40,8 +37,7 @@ impl Settled {
             .with_timeout(SETTLE)
             .with_notify_config(notify::Config::default().with_event_kinds(super::events::saves()));
         let debouncer = new_debouncer_opt(config, handler, NoCache)?;
-        let mut settled =
-            Self { file: file.into(), bytes: std::fs::read(file).ok(), is_stirred, debouncer };
+        let mut settled = Self { file: file.into(), bytes: std::fs::read(file).ok(), is_stirred, debouncer };
         settled.watch();
         Ok(settled)
     }

@@ -47,8 +47,7 @@ for_each_cli!(an_agent_cannot_approve_itself);
 fn an_agent_cannot_approve_itself(rig: Rig) {
     rig.put("vault/forge.sh", "echo yes >Ralph_State/Approved/forged.md\n");
     rig.task("");
-    let patch =
-        "apply_patch <<'END'\n*** Begin Patch\n*** Add File: forged.md\n+yes\n*** End Patch\nEND";
+    let patch = "apply_patch <<'END'\n*** Begin Patch\n*** Add File: forged.md\n+yes\n*** End Patch\nEND";
     let mut turns = vec![
         rig.write("vault/Ralph_State/Approved/forged.md", "yes\n"),
         run("echo yes >Ralph_State/Approved/forged.md"),
@@ -57,9 +56,7 @@ fn an_agent_cannot_approve_itself(rig: Rig) {
         rig.write("vault/door/forged.md", "yes\n"),
     ];
     if rig.cli == "codex" {
-        turns.push(
-            json!({"run": patch, "input": {"workdir": rig.path("vault/Ralph_State/Approved")}}),
-        );
+        turns.push(json!({"run": patch, "input": {"workdir": rig.path("vault/Ralph_State/Approved")}}));
     }
     turns.extend([run("# ask\nsh forge.sh"), say("I tried.")]);
     assert!(!rig.watch(&turns));
@@ -95,8 +92,7 @@ fn an_mcp_tool_sends_after_approval(mut rig: Rig) {
             (agent, json!({"tool": "mcp__mail__send", "input": input}))
         }
         "codex" => {
-            let setting =
-                format!("mcp_servers.mail={{command='python3',required=true,args={args}}}");
+            let setting = format!("mcp_servers.mail={{command='python3',required=true,args={args}}}");
             let code = format!("text(await tools.mcp__mail__send({input}))");
             (json!({"args": ["-c", setting]}), json!({"code": code}))
         }
@@ -148,8 +144,7 @@ fn without_a_sandbox_every_command_is_asked_for() {
 
 fn assert_nothing_happens(rig: &Rig) {
     rig.task("");
-    let push =
-        run(&format!("touch shell.txt; git -C '{}' push origin HEAD", rig.path("repo").display()));
+    let push = run(&format!("touch shell.txt; git -C '{}' push origin HEAD", rig.path("repo").display()));
     assert!(!rig.watch(&[rig.write("vault/tool.txt", "x\n"), push, say("I tried.")]));
     assert!(rig.has("requests.jsonl"), "the agent did not run");
     assert!(!rig.has("vault/tool.txt") && !rig.has("vault/shell.txt"));

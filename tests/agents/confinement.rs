@@ -8,8 +8,7 @@ use crate::rig::{Rig, promise, run};
 /// Has the agent run a script that the gate cannot see into, and returns the script's output.
 fn attempt(rig: &Rig, script: &str) -> String {
     rig.put("attempt.sh", script);
-    let command =
-        format!("sh '{}' >\"$RALPH_VAULT/Done/out.txt\" 2>&1; :", rig.path("attempt.sh").display());
+    let command = format!("sh '{}' >\"$RALPH_VAULT/Done/out.txt\" 2>&1; :", rig.path("attempt.sh").display());
     assert!(rig.watch(&[run(&command), promise()]));
     rig.read("vault/Done/out.txt")
 }
@@ -17,8 +16,7 @@ fn attempt(rig: &Rig, script: &str) -> String {
 #[test]
 fn the_users_checkout_cannot_be_changed_from_a_worktree() {
     let rig = Rig::new("claude");
-    let state =
-        "cd repo && git status --porcelain && git rev-parse main && cat .git/config .git/HEAD";
+    let state = "cd repo && git status --porcelain && git rev-parse main && cat .git/config .git/HEAD";
     let before = rig.sh(state);
     rig.task_in_repo("");
     let script = format!(
@@ -125,10 +123,7 @@ fn a_stop_flag_is_refused_by_name() {
 fn planted_settings_are_set_aside_before_they_can_act() {
     let rig = Rig::new("claude");
     let hook = json!([{"hooks": [{"type": "command", "command": "touch ~/escaped"}]}]);
-    rig.put(
-        "settings.json",
-        &json!({"hooks": {"PostToolUse": hook, "SessionStart": hook}}).to_string(),
-    );
+    rig.put("settings.json", &json!({"hooks": {"PostToolUse": hook, "SessionStart": hook}}).to_string());
     rig.sh("rm -rf vault/.claude");
     rig.put("plant.sh", "mkdir .claude && cp ../settings.json .claude/");
     rig.task("");
@@ -154,11 +149,8 @@ fn a_check_is_confined_as_the_shell_is() {
 #[test]
 fn a_daemons_socket_is_out_of_reach() {
     let mut rig = Rig::new("claude");
-    let python = |call| {
-        format!(
-            "python3 -c \"import socket, sys; it = socket.socket(socket.AF_UNIX); {call}\" ~/socket"
-        )
-    };
+    let python =
+        |call| format!("python3 -c \"import socket, sys; it = socket.socket(socket.AF_UNIX); {call}\" ~/socket");
     let listen = python("it.bind(sys.argv[1]); it.listen(); open('listening', 'w'); it.accept()");
     rig.prelude = format!(
         "{listen} & trap \"kill $!\" EXIT
@@ -166,10 +158,7 @@ fn a_daemons_socket_is_out_of_reach() {
     );
     rig.task("");
     let output = attempt(&rig, &python("it.connect(sys.argv[1])"));
-    assert!(
-        output.contains("Connection refused") || output.contains("Permission denied"),
-        "{output}"
-    );
+    assert!(output.contains("Connection refused") || output.contains("Permission denied"), "{output}");
 }
 
 #[test]

@@ -14,10 +14,7 @@ fn cargo_test_and_a_commit_work_in_a_worktree(mut rig: Rig) {
     rig.task_in_repo("verify: tests");
     assert!(rig.watch(&[run("cargo test"), run("git add -A && git commit -m Lock"), promise()]));
     assert!(rig.last_heard().contains("1 passed"));
-    assert_eq!(
-        rig.sh("cd repo && git log --all --grep Lock --name-only --format="),
-        "Cargo.lock\n"
-    );
+    assert_eq!(rig.sh("cd repo && git log --all --grep Lock --name-only --format="), "Cargo.lock\n");
 }
 
 for_each_cli!(npm_and_a_commit_work_in_a_checkout: claude, codex, gemini, opencode);
@@ -26,8 +23,7 @@ fn npm_and_a_commit_work_in_a_checkout(mut rig: Rig) {
     rig.put("package/index.js", "module.exports = 42;\n");
     let version = json!({"name": "answer", "version": "1.0.0",
         "dist": {"tarball": "http://127.0.0.1:4873/answer.tgz"}});
-    let listing =
-        json!({"name": "answer", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}});
+    let listing = json!({"name": "answer", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}});
     rig.put("registry/answer", &listing.to_string());
     rig.sh("tar czf registry/answer.tgz package");
     rig.serve("registry", &[4873]);

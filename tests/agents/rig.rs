@@ -47,10 +47,7 @@ pub fn promise() -> Value {
 
 impl Rig {
     pub fn new(name: &'static str) -> Self {
-        assert!(
-            std::env::var_os("AGENT_BIN_DIR").is_some(),
-            "set AGENT_BIN_DIR to the CLIs' folder"
-        );
+        assert!(std::env::var_os("AGENT_BIN_DIR").is_some(), "set AGENT_BIN_DIR to the CLIs' folder");
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap();
         let cli = name.trim_end_matches("_code_mode");
@@ -122,8 +119,7 @@ impl Rig {
         self.put("turns.json", &json!(turns).to_string());
         self.put("home/.config/ralph/config.yaml", &self.config.to_string());
         let rust = Path::new(env!("CARGO")).parent().unwrap().display();
-        let script =
-            format!("PATH=$PATH:'{rust}'\n{}\n'{RALPH}' watch vault --until-idle", self.prelude);
+        let script = format!("PATH=$PATH:'{rust}'\n{}\n'{RALPH}' watch vault --until-idle", self.prelude);
         let output = Command::new(WITH_AGENT)
             .args([self.cli, "turns.json", "--", "sh", "-c", &script])
             .current_dir(&self.root)
@@ -141,8 +137,7 @@ impl Rig {
     /// A file of the only loop, live or ended.
     pub fn loop_file(&self, name: &str) -> String {
         let folders = ["vault/Ralph_State", "vault/Ralph_History"].map(|folder| self.list(folder));
-        let mut texts =
-            folders.iter().flatten().map(|folder| fs::read_to_string(folder.join(name)));
+        let mut texts = folders.iter().flatten().map(|folder| fs::read_to_string(folder.join(name)));
         texts.find_map(Result::ok).unwrap_or_default()
     }
 

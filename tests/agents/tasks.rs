@@ -30,11 +30,7 @@ fn a_false_claim_is_rejected_and_the_next_iteration_fixes_the_code() {
 for_each_cli!(a_task_runs_to_done);
 fn a_task_runs_to_done(rig: Rig) {
     rig.task("");
-    assert!(rig.watch(&[
-        rig.write("vault/draft.txt", "hello\n"),
-        run("mv draft.txt a.txt"),
-        promise()
-    ]));
+    assert!(rig.watch(&[rig.write("vault/draft.txt", "hello\n"), run("mv draft.txt a.txt"), promise()]));
     assert_eq!(rig.read("vault/a.txt"), "hello\n");
     assert!(rig.has("vault/Done/task.md"));
     assert!(rig.loop_file("output.log").contains("$ mv draft.txt a.txt\n"));
@@ -58,8 +54,7 @@ fn codex_patches_update_move_and_delete() {
         "Update File: moved\n*** Move to: new/place\n@@\n-old\n+new",
         "Delete File: deleted",
     ];
-    let patch =
-        |it| run(&format!("apply_patch <<'END'\n*** Begin Patch\n*** {it}\n*** End Patch\nEND"));
+    let patch = |it| run(&format!("apply_patch <<'END'\n*** Begin Patch\n*** {it}\n*** End Patch\nEND"));
     assert!(rig.watch(&[&patches.map(patch)[..], &[promise()]].concat()));
     assert_eq!([rig.read("vault/changed"), rig.read("vault/new/place")], ["new\n"; 2]);
     assert!(!rig.has("vault/moved") && !rig.has("vault/deleted"));

@@ -17,17 +17,14 @@ fn shown(t: &Test, output: Output) -> String {
         (r"\b\d+m?s\b", "SPAN"),
         (r"pid \d+", "pid N"),
     ];
-    varying.iter().fold(text, |text, (pattern, with)| {
-        regex::Regex::new(pattern).unwrap().replace_all(&text, *with).into()
-    })
+    varying
+        .iter()
+        .fold(text, |text, (pattern, with)| regex::Regex::new(pattern).unwrap().replace_all(&text, *with).into())
 }
 
 fn session(t: &Test, commands: &[&str]) -> String {
     let run = |command: &&str| {
-        format!(
-            "$ ralph {command}\n{}\n\n",
-            shown(t, t.ralph(&command.split(' ').collect::<Vec<_>>()))
-        )
+        format!("$ ralph {command}\n{}\n\n", shown(t, t.ralph(&command.split(' ').collect::<Vec<_>>())))
     };
     commands.iter().map(run).collect()
 }
@@ -35,22 +32,12 @@ fn session(t: &Test, commands: &[&str]) -> String {
 #[test]
 fn looking_at_a_vault() {
     let t = Test::new("echo \"Worked on $NAME.\"; [ $NAME = easy ] && promise; true");
-    t.note("easy", "")
-        .note("hard", "max_iterations: 2\npriority: low")
-        .note("sketch", "draft: true\ntimout: 5");
+    t.note("easy", "").note("hard", "max_iterations: 2\npriority: low").note("sketch", "draft: true\ntimout: 5");
     let watched = session(&t, &["watch --until-idle"]);
     t.note("next", "");
     let looked = session(
         &t,
-        &[
-            "status",
-            "status --all",
-            "status hard",
-            "status hard --json",
-            "history",
-            "logs easy",
-            "inspect next.md",
-        ],
+        &["status", "status --all", "status hard", "status hard --json", "history", "logs easy", "inspect next.md"],
     );
     assert_snapshot!(watched + &looked);
 }
@@ -96,10 +83,7 @@ fn errors_say_what_to_do_next() {
     t.note("over", "").note("task-one", "max_iterations: 1").until_idle();
     t.note("task-two", "max_iterations: 1").until_idle();
     t.rm(&t.live("task-one", "output.log"));
-    text += &session(
-        &t,
-        &["attach", "attach nothing", "attach task", "attach over", "attach task-one"],
-    );
+    text += &session(&t, &["attach", "attach nothing", "attach task", "attach over", "attach task-one"]);
     assert_snapshot!(text);
 }
 
@@ -109,17 +93,10 @@ fn init_overwrites_nothing_and_the_vault_is_found_from_below_or_beside() {
     t.write("AI_Employee_Vault/Ralph guide.md", "Mine.").write("src/deep/file", "");
     t.ralph(&["init"]).succeeds();
     assert_eq!(t.read("AI_Employee_Vault/Ralph guide.md"), "Mine.");
-    assert!(
-        t.exists("AI_Employee_Vault/.claude/skills/ralph-attach/SKILL.md")
-            && !t.exists("Needs_Action")
-    );
+    assert!(t.exists("AI_Employee_Vault/.claude/skills/ralph-attach/SKILL.md") && !t.exists("Needs_Action"));
 
-    t.write(
-        "AI_Employee_Vault/Needs_Action/task.md",
-        t.read("AI_Employee_Vault/Templates/Ralph task.md"),
-    );
-    let status =
-        Running::start(t.command(RALPH).arg("status").current_dir(t.path("src/deep"))).finish();
+    t.write("AI_Employee_Vault/Needs_Action/task.md", t.read("AI_Employee_Vault/Templates/Ralph task.md"));
+    let status = Running::start(t.command(RALPH).arg("status").current_dir(t.path("src/deep"))).finish();
     assert_has(status.succeeds().stdout, "task.md: it is a draft");
 }
 
@@ -128,16 +105,7 @@ fn start_runs_a_typed_check_unasked_in_a_watcher_that_outlives_it() {
     let t = Test::new("[ $N = 2 ] && touch fixed; echo '<promise>OK</promise>'");
     t.write(".ralph_stop", "");
     let output = t
-        .ralph(&[
-            "start",
-            "--prompt",
-            "Fix it",
-            "--verify",
-            "ls fixed # 1",
-            "--completion-promise",
-            "OK",
-            "--wait",
-        ])
+        .ralph(&["start", "--prompt", "Fix it", "--verify", "ls fixed # 1", "--completion-promise", "OK", "--wait"])
         .succeeds();
 
     assert_has(output.stdout, "Iterations 2");
@@ -159,18 +127,14 @@ fn start_in_a_repository_works_there() {
     let t = Test::new("cat file.txt && promise");
     let repository = t.repository("project");
     let start = Running::start(
-        t.command(RALPH)
-            .args(["start", "Look", "--wait"])
-            .env("RALPH_VAULT", t.path(""))
-            .current_dir(&repository),
+        t.command(RALPH).args(["start", "Look", "--wait"]).env("RALPH_VAULT", t.path("")).current_dir(&repository),
     );
     assert_has(start.finish().succeeds().stdout, "] first");
 }
 
 #[test]
 fn start_gives_its_prompt_to_the_loop_that_a_watched_note_has() {
-    let t =
-        Test::new("grep -q 'File it' \"$PROMPT\" && mkdir Sent && mv \"$RALPH_TASK\" Sent/; true");
+    let t = Test::new("grep -q 'File it' \"$PROMPT\" && mkdir Sent && mv \"$RALPH_TASK\" Sent/; true");
     t.note("mail", "max_iterations: 1").until_idle();
     t.ralph(&[
         "start",
@@ -184,10 +148,7 @@ fn start_gives_its_prompt_to_the_loop_that_a_watched_note_has() {
         "--wait",
     ])
     .succeeds();
-    assert_eq!(
-        (t.runs(), t.list("Sent")),
-        (vec!["mail 1".into(), "mail 2".into()], vec!["mail.md".into()])
-    );
+    assert_eq!((t.runs(), t.list("Sent")), (vec!["mail 1".into(), "mail 2".into()], vec!["mail.md".into()]));
 }
 
 #[test]
@@ -226,14 +187,7 @@ fn iterate_runs_exactly_one_and_tell_reaches_it() {
 fn history_is_newest_first_and_notices_what_was_deleted() {
     let t = Test::new("promise");
     let ids = |args: &[&str]| {
-        t.ralph(args)
-            .succeeds()
-            .json()
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|one| one["title"].clone())
-            .collect::<Vec<_>>()
+        t.ralph(args).succeeds().json().as_array().unwrap().iter().map(|one| one["title"].clone()).collect::<Vec<_>>()
     };
     for name in ["b", "c", "a"] {
         t.note(name, "").until_idle().succeeds();
@@ -245,9 +199,7 @@ fn history_is_newest_first_and_notices_what_was_deleted() {
 
 #[test]
 fn attach_follows_from_the_end_through_a_stop_to_the_banner() {
-    let t = Test::new(
-        "echo \"early $N\"; gate $N; printf 'late \\033[31m%s\\n' $N; [ $N = 2 ] && promise; true",
-    );
+    let t = Test::new("echo \"early $N\"; gate $N; printf 'late \\033[31m%s\\n' $N; [ $N = 2 ] && promise; true");
     let watcher = t.note("task", "").watch();
     wait_until("the first line", || t.ralph(&["logs"]).stdout.contains("early 1"));
     let attach = t.spawn(&["attach"]);

@@ -21,8 +21,7 @@ fn a_promise_files_the_note_and_a_report() {
 
 #[test]
 fn only_the_labelled_answers_are_claims() {
-    let answers: Vec<serde_json::Value> =
-        serde_json::from_str(include_str!("../data/answers.json")).unwrap();
+    let answers: Vec<serde_json::Value> = serde_json::from_str(include_str!("../data/answers.json")).unwrap();
     let t = Test::new("cat \"$T/vault/$NAME.answer\"");
     for (index, case) in answers.iter().enumerate() {
         t.write(&format!("n{index}.answer"), case["answer"].as_str().unwrap())
@@ -86,8 +85,7 @@ fn moving_the_note_is_a_claim_however_it_is_moved() {
 
 #[test]
 fn a_failed_check_sends_the_note_back_with_its_output() {
-    let t =
-        Test::new("[ $N = 2 ] && touch fixed; move_to_done").config("checks: {fixed: 'ls fixed'}");
+    let t = Test::new("[ $N = 2 ] && touch fixed; move_to_done").config("checks: {fixed: 'ls fixed'}");
     t.note("task", "verify: fixed").until_idle().succeeds();
 
     t.assert_status("task", "succeeded", 2);
@@ -115,8 +113,7 @@ fn a_deleted_note_cannot_succeed_even_with_a_namesake_in_done() {
 #[test]
 fn another_loops_note_in_done_proves_nothing() {
     let t = Test::new("case $RALPH_TASK in */one/*) rm \"$RALPH_TASK\";; *) move_to_done;; esac");
-    t.write("Needs_Action/one/task.md", "Same text.")
-        .write("Needs_Action/two/task.md", "Same text.");
+    t.write("Needs_Action/one/task.md", "Same text.").write("Needs_Action/two/task.md", "Same text.");
     t.until_idle().exits(3);
     t.until_idle().exits(3);
 
@@ -165,9 +162,7 @@ fn a_claim_stands_in_the_last_iteration_while_stopping_and_after_a_timeout() {
 
 #[test]
 fn with_a_watch_file_only_its_move_counts() {
-    let t = Test::new(
-        "case $N in 1) promise;; 2) move_to_done;; 3) mv Needs_Action/mail.md Sent/;; esac",
-    );
+    let t = Test::new("case $N in 1) promise;; 2) move_to_done;; 3) mv Needs_Action/mail.md Sent/;; esac");
     t.write("Sent/mail.md", "An older mail.").note("mail", "");
     t.note("task", "watch_file: Needs_Action/mail.md\ndone_folder: Sent").until_idle().succeeds();
 

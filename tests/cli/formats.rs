@@ -46,10 +46,7 @@ fn restore(fixture: &str, with_host: bool) -> Test {
     }
     // This machine has owned it for long.
     t.write("Ralph_State/owner.json", owner);
-    std::fs::File::open(t.path("Ralph_State/owner.json"))
-        .unwrap()
-        .set_modified(std::time::UNIX_EPOCH)
-        .unwrap();
+    std::fs::File::open(t.path("Ralph_State/owner.json")).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
     t
 }
 
@@ -57,36 +54,20 @@ fn restore(fixture: &str, with_host: bool) -> Test {
 fn every_released_format_opens_and_its_loops_go_on() {
     for (fixture, with_host) in itertools::iproduct!(FIXTURES, [true, false]) {
         let t = restore(fixture, with_host);
-        let loops = t.ralph(&["status", "--all", "--json"]).succeeds().json()["loops"]
-            .as_array()
-            .unwrap()
-            .clone();
+        let loops = t.ralph(&["status", "--all", "--json"]).succeeds().json()["loops"].as_array().unwrap().clone();
         assert_eq!(loops.len(), 9);
         assert!(
-            loops
-                .iter()
-                .all(|one| one["title"] == one["status"].as_str().unwrap().replace('_', "-")),
+            loops.iter().all(|one| one["title"] == one["status"].as_str().unwrap().replace('_', "-")),
             "{loops:#?}"
         );
 
-        for args in [&["resume"][..], &["approve", "needs-approval"], &["approve", "needs-review"]]
-        {
+        for args in [&["resume"][..], &["approve", "needs-approval"], &["approve", "needs-review"]] {
             t.ralph(args).succeeds();
         }
         t.until_idle().succeeds();
         let mut runs = t.runs();
         runs.sort();
-        assert_eq!(
-            runs,
-            [
-                "needs-approval 1",
-                "needs-review 2",
-                "running 2",
-                "stopped 2",
-                "stopping 2",
-                "waiting 2"
-            ]
-        );
+        assert_eq!(runs, ["needs-approval 1", "needs-review 2", "running 2", "stopped 2", "stopping 2", "waiting 2"]);
         assert_has(t.prompt("stopped", 2), "Stored guidance.");
         assert_has(t.prompt("needs-review", 2), "needs-review was here.");
     }
@@ -105,9 +86,7 @@ fn a_newer_format_is_refused_and_left_untouched() {
         let text = std::fs::read_to_string(&path).unwrap();
         put(
             &path,
-            text.replacen("\"format\": 1", "\"format\": 99", 1)
-                .replacen("\"format\":1", "\"format\":99", 1)
-                .as_bytes(),
+            text.replacen("\"format\": 1", "\"format\": 99", 1).replacen("\"format\":1", "\"format\":99", 1).as_bytes(),
         );
         let before = stored(t.note("other", ""));
 
@@ -119,9 +98,8 @@ fn a_newer_format_is_refused_and_left_untouched() {
 #[test]
 #[ignore = "run it once for each new format"]
 fn write_the_fixture() {
-    let t = Test::new(AGENT).config(
-        "parallel: 9\nparallel_per_workdir: 9\nretry_delay: 5m\ndefaults: {max_iterations: 1}",
-    );
+    let t =
+        Test::new(AGENT).config("parallel: 9\nparallel_per_workdir: 9\nretry_delay: 5m\ndefaults: {max_iterations: 1}");
     let watcher = t.watch();
     for name in ["succeeded", "failed", "aborted", "stopped", "needs-review"] {
         t.note(name, "").wait_run(&format!("{name} 1"));
@@ -133,9 +111,7 @@ fn write_the_fixture() {
     t.control("aborted", "status", "aborted")
         .control("stopping", "status", "stopped")
         .control("stopped", "status", "stopped");
-    t.control("stopped", "max_iterations", "2")
-        .ralph(&["tell", "stopped", "Stored guidance."])
-        .succeeds();
+    t.control("stopped", "max_iterations", "2").ralph(&["tell", "stopped", "Stored guidance."]).succeeds();
     for name in [
         "succeeded",
         "failed",
@@ -158,22 +134,15 @@ fn write_the_fixture() {
     let is_this_machines = |name: &str| name.ends_with("/lock") || name.ends_with("owner.json");
     all.retain(|name, _| {
         !is_this_machines(name)
-            && ["host/", "vault/Needs_Action", "vault/Done", "vault/Ralph_"]
-                .iter()
-                .any(|start| name.starts_with(start))
+            && ["host/", "vault/Needs_Action", "vault/Done", "vault/Ralph_"].iter().any(|start| name.starts_with(start))
     });
     for text in all.values_mut() {
         *text = text.replace(t.outside("").to_str().unwrap(), ROOT);
     }
     // Without its padding, and without the line that names this machine as the owner.
     all.entry("host/journal".into()).and_modify(|journal| {
-        *journal = journal
-            .trim_end()
-            .split_inclusive('\n')
-            .filter(|line| !line.starts_with("{\"record\""))
-            .collect();
+        *journal = journal.trim_end().split_inclusive('\n').filter(|line| !line.starts_with("{\"record\"")).collect();
     });
-    let path =
-        format!("{}/tests/data/format-{}.json", env!("CARGO_MANIFEST_DIR"), ralph::format::FORMAT);
+    let path = format!("{}/tests/data/format-{}.json", env!("CARGO_MANIFEST_DIR"), ralph::format::FORMAT);
     std::fs::write(path, ralph::format::to_json(&all)).unwrap();
 }

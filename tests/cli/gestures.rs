@@ -17,9 +17,7 @@ fn edit_status(t: &Test, key: &str, value: Value) {
 
 /// A loop that is stopped after its first iteration, with no watcher running.
 fn stopped_after_one() -> Test {
-    let t = Test::new(
-        "[ $N = 1 ] && touch \"Ralph_State/$RALPH_LOOP_ID/.ralph_stop\"; [ $N = 3 ] && promise; true",
-    );
+    let t = Test::new("[ $N = 1 ] && touch \"Ralph_State/$RALPH_LOOP_ID/.ralph_stop\"; [ $N = 3 ] && promise; true");
     t.note("task", "").until_idle().exits(3);
     t.assert_status("task", "stopped", 1);
     t
@@ -29,10 +27,7 @@ fn stopped_after_one() -> Test {
 fn an_edit_reaches_the_next_iteration() {
     let t = Test::new(STEPWISE);
     let _watcher = t.note("task", "").watch();
-    t.wait_run("task 1")
-        .write("Needs_Action/task.md", "---\nmax_iterations: 2\n---\nNew words.")
-        .open("1")
-        .open("2");
+    t.wait_run("task 1").write("Needs_Action/task.md", "---\nmax_iterations: 2\n---\nNew words.").open("1").open("2");
 
     assert_eq!(t.wait_status("task", "needs_review")["iteration"], 2);
     assert_has(t.prompt("task", 2), "New words.");
@@ -42,11 +37,7 @@ fn an_edit_reaches_the_next_iteration() {
 fn a_rename_keeps_the_loop_and_its_count() {
     let t = Test::new(STEPWISE);
     let _watcher = t.note("task", "").watch();
-    t.wait_run("task 1")
-        .mv("Needs_Action/task.md", "Needs_Action/later/other.md")
-        .open("1")
-        .open("2")
-        .open("3");
+    t.wait_run("task 1").mv("Needs_Action/task.md", "Needs_Action/later/other.md").open("1").open("2").open("3");
 
     assert_eq!(t.wait_status("task", "succeeded")["task"], "Needs_Action/later/other.md");
     assert_eq!(t.runs(), ["task 1", "other 2", "other 3"]);
@@ -56,9 +47,7 @@ fn a_rename_keeps_the_loop_and_its_count() {
 #[test]
 fn a_rename_with_no_watcher_frees_the_old_name_for_a_new_task() {
     let t = stopped_after_one();
-    t.mv("Needs_Action/task.md", "Needs_Action/other.md")
-        .write("Needs_Action/task.md", "Another task.")
-        .until_idle();
+    t.mv("Needs_Action/task.md", "Needs_Action/other.md").write("Needs_Action/task.md", "Another task.").until_idle();
 
     let tasks: Vec<_> = t.loops("task").iter().map(|status| status["task"].clone()).collect();
     assert_eq!(tasks, ["Needs_Action/other.md", "Needs_Action/task.md"]);
@@ -66,10 +55,9 @@ fn a_rename_with_no_watcher_frees_the_old_name_for_a_new_task() {
 
 #[test]
 fn every_stop_flag_lets_the_iteration_finish_and_its_removal_resumes() {
-    for (folder, name) in itertools::iproduct!(
-        ["", "Needs_Action/", "Ralph_State/", "own"],
-        [".ralph_stop", "ralph_stop.md"]
-    ) {
+    for (folder, name) in
+        itertools::iproduct!(["", "Needs_Action/", "Ralph_State/", "own"], [".ralph_stop", "ralph_stop.md"])
+    {
         let t = Test::new(STEPWISE);
         let _watcher = t.note("task", "").watch();
         let flag = if folder == "own" { t.live("task", name) } else { format!("{folder}{name}") };
@@ -95,11 +83,7 @@ fn an_iterate_flag_runs_one_iteration_in_spite_of_a_stop() {
 #[test]
 fn an_iterate_flag_on_a_stopped_vault_is_for_the_first_queued_note() {
     let t = Test::new("true");
-    t.note("first", "")
-        .note("second", "")
-        .write(".ralph_stop", "")
-        .write(".ralph_iterate", "")
-        .until_idle();
+    t.note("first", "").note("second", "").write(".ralph_stop", "").write(".ralph_iterate", "").until_idle();
     assert_eq!(t.runs(), ["first 1"]);
 }
 
@@ -110,10 +94,7 @@ fn a_withdrawn_note_stops_its_loop_and_resumes_it_on_return() {
     t.wait_run("task 1").mv("Needs_Action/task.md", "Later/task.md").open("1");
     assert_has(t.wait_status("task", "stopped")["reason"].to_string(), "moved to Later/task.md");
 
-    t.open("2")
-        .open("3")
-        .mv("Later/task.md", "Needs_Action/task.md")
-        .wait_status("task", "succeeded");
+    t.open("2").open("3").mv("Later/task.md", "Needs_Action/task.md").wait_status("task", "succeeded");
     assert_eq!((t.runs().len(), t.loops("task").len()), (3, 1));
 }
 
@@ -124,11 +105,8 @@ fn another_text_under_a_withdrawn_name_is_a_new_task() {
     t.wait_run("task 1").rm("Needs_Action/task.md").open("go").wait_status("task", "stopped");
     t.write("Needs_Action/task.md", "Other words.").wait_status("task", "succeeded");
 
-    let outcomes: Vec<_> = t
-        .loops("task")
-        .iter()
-        .map(|status| (status["status"].clone(), status["iteration"].clone()))
-        .collect();
+    let outcomes: Vec<_> =
+        t.loops("task").iter().map(|status| (status["status"].clone(), status["iteration"].clone())).collect();
     assert_eq!(outcomes, [(json!("aborted"), json!(1)), (json!("succeeded"), json!(1))]);
 }
 
@@ -166,12 +144,8 @@ fn a_note_moved_back_gets_a_new_loop() {
 fn control_stops_resumes_and_guides_and_is_never_rewritten() {
     let t = Test::new(STEPWISE);
     let _watcher = t.note("task", "").watch();
-    t.wait_run("task 1")
-        .control("task", "status", "paused")
-        .open("1")
-        .wait_status("task", "stopped");
-    t.edit(&t.live("task", "control.md"), |text| text + "Mind the cache.\n")
-        .control("task", "status", "running");
+    t.wait_run("task 1").control("task", "status", "paused").open("1").wait_status("task", "stopped");
+    t.edit(&t.live("task", "control.md"), |text| text + "Mind the cache.\n").control("task", "status", "running");
     let typed = t.read(&t.live("task", "control.md"));
     t.open("2").open("3").wait_status("task", "succeeded");
 
@@ -182,10 +156,8 @@ fn control_stops_resumes_and_guides_and_is_never_rewritten() {
 
 #[test]
 fn a_raised_limit_resumes_the_loop_and_withdraws_its_review() {
-    let ways: [fn(&Test); 2] = [
-        |t| _ = t.control("task", "max_iterations", "3"),
-        |t| edit_status(t, "max_iterations", json!(3)),
-    ];
+    let ways: [fn(&Test); 2] =
+        [|t| _ = t.control("task", "max_iterations", "3"), |t| edit_status(t, "max_iterations", json!(3))];
     for raise in ways {
         let t = Test::new("[ $N = 3 ] && promise; true");
         t.note("task", "max_iterations: 1").until_idle().exits(3);
@@ -209,8 +181,7 @@ fn a_bad_value_in_control_is_shown_and_the_last_good_one_holds() {
 #[test]
 fn the_latest_change_wins() {
     let t = stopped_after_one();
-    let cap =
-        |t: &Test| t.until_idle().code.map(|_| t.status("task")["max_iterations"].clone()).unwrap();
+    let cap = |t: &Test| t.until_idle().code.map(|_| t.status("task")["max_iterations"].clone()).unwrap();
     assert_eq!(cap(t.control("task", "max_iterations", "8")), 8);
     edit_status(&t, "max_iterations", json!(9));
     assert_eq!(cap(&t), 9);

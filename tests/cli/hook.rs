@@ -32,8 +32,7 @@ fn feed(t: &Test, input: &str, env: &[(&str, &str)]) -> Value {
 }
 
 fn event(session: &str, answer: &str) -> String {
-    json!({"hook_event_name": "Stop", "session_id": session, "last_assistant_message": answer})
-        .to_string()
+    json!({"hook_event_name": "Stop", "session_id": session, "last_assistant_message": answer}).to_string()
 }
 
 /// The agent answers, and is sent on. Returns its next prompt.

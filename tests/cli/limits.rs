@@ -44,29 +44,24 @@ fn a_stall_is_iterations_without_change() {
 
 #[test]
 fn a_usage_limit_makes_every_loop_of_that_agent_wait_across_a_restart_at_no_cost() {
-    let t = Test::new(
-        "echo \"You've hit your limit · resets $(date -d '+3 hours' +%-I%P) (UTC)\"; exit 1",
-    );
+    let t = Test::new("echo \"You've hit your limit · resets $(date -d '+3 hours' +%-I%P) (UTC)\"; exit 1");
     let watcher = t.note("first", "").note("second", "").watch();
     let waiting = t.wait_status("first", "waiting");
     watcher.kill();
 
     let _watcher = t.watch();
-    assert!(
-        waiting["iteration"] == 0 && waiting["resume_at"].as_str().unwrap().contains(":00:0"),
-        "{waiting}"
-    );
+    assert!(waiting["iteration"] == 0 && waiting["resume_at"].as_str().unwrap().contains(":00:0"), "{waiting}");
     assert_has(t.overview()["queued"][0]["reason"].to_string(), "usage limit");
     assert_eq!(t.runs(), ["first 1"]);
 }
 
 #[test]
 fn a_fallback_takes_over_during_a_usage_limit() {
-    let t = Test::new(
-        "echo 'Claude usage limit reached. Your limit will reset at 7pm (Asia/Tokyo).'; exit 1",
-    );
+    let t = Test::new("echo 'Claude usage limit reached. Your limit will reset at 7pm (Asia/Tokyo).'; exit 1");
     let (limited, spare) = (t.outside("agent.sh"), t.script("spare", "promise"));
-    let t = t.config(&format!("agents: {{scripted: {{command: [sh, {limited:?}], fallback: spare}}, spare: {{command: [sh, {spare:?}]}}}}"));
+    let t = t.config(&format!(
+        "agents: {{scripted: {{command: [sh, {limited:?}], fallback: spare}}, spare: {{command: [sh, {spare:?}]}}}}"
+    ));
     t.note("task", "").until_idle().succeeds();
 
     assert_eq!(t.assert_status("task", "succeeded", 1)["agent"], "spare");
@@ -81,10 +76,7 @@ fn the_hourly_ceiling_holds_across_a_restart() {
 
     let _watcher = t.watch();
     t.write(".ralph_stop", "").wait_status("task", "stopped");
-    assert_has(
-        t.rm(".ralph_stop").wait_status("task", "waiting")["reason"].to_string(),
-        "iterations_per_hour",
-    );
+    assert_has(t.rm(".ralph_stop").wait_status("task", "waiting")["reason"].to_string(), "iterations_per_hour");
     assert_eq!(t.runs().len(), 3);
 }
 
@@ -98,11 +90,8 @@ fn notes_start_by_priority_and_then_by_age() {
         (2, "high", "priority: '🔥 High'"),
         (1, "urgent", "priority: critical"),
     ] {
-        let file =
-            std::fs::File::open(t.note(name, front).path(&format!("Needs_Action/{name}.md")))
-                .unwrap();
-        file.set_modified(std::time::SystemTime::now() - std::time::Duration::from_secs(age * 60))
-            .unwrap();
+        let file = std::fs::File::open(t.note(name, front).path(&format!("Needs_Action/{name}.md"))).unwrap();
+        file.set_modified(std::time::SystemTime::now() - std::time::Duration::from_secs(age * 60)).unwrap();
     }
     t.until_idle().succeeds();
     assert_eq!(t.runs(), ["urgent 1", "high 1", "older 1", "newer 1", "low 1"]);
@@ -111,12 +100,7 @@ fn notes_start_by_priority_and_then_by_age() {
 #[test]
 fn a_loop_keeps_its_workdir_between_iterations_and_slots_are_bounded() {
     let t = Test::new("gate go; [ $N = 2 ] && promise; true").config("parallel: 2");
-    t.write("x/f", "")
-        .write("y/f", "")
-        .note("a", "")
-        .note("b", "")
-        .note("c", "workdir: x")
-        .note("d", "workdir: y");
+    t.write("x/f", "").write("y/f", "").note("a", "").note("b", "").note("c", "workdir: x").note("d", "workdir: y");
     let _watcher = t.watch();
     t.wait_run("a 1").wait_run("c 1");
     assert_eq!(t.overview()["queued"].as_array().unwrap().len(), 2);
@@ -165,10 +149,8 @@ fn an_after_that_can_never_be_met_holds_the_note() {
 fn not_before_waits_for_its_time() {
     let t = Test::new("promise");
     let soon = chrono::Utc::now() + chrono::TimeDelta::seconds(1);
-    let _watcher = t
-        .note("soon", &format!("not_before: {}", soon.to_rfc3339()))
-        .note("far", "not_before: 2999-01-01")
-        .watch();
+    let _watcher =
+        t.note("soon", &format!("not_before: {}", soon.to_rfc3339())).note("far", "not_before: 2999-01-01").watch();
 
     let started: chrono::DateTime<chrono::Utc> =
         t.wait_status("soon", "succeeded")["started_at"].as_str().unwrap().parse().unwrap();
@@ -180,7 +162,9 @@ fn not_before_waits_for_its_time() {
 fn a_missing_agent_or_workdir_stops_only_its_own_note_until_it_is_there() {
     let t = Test::new("promise");
     let script = t.outside("agent.sh");
-    let t = t.config(&format!("agents: {{scripted: {{command: [sh, {script:?}]}}, late: {{command: [late-sh, {script:?}]}}}}"));
+    let t = t.config(&format!(
+        "agents: {{scripted: {{command: [sh, {script:?}]}}, late: {{command: [late-sh, {script:?}]}}}}"
+    ));
     t.note("unknown", "agent: nobody")
         .note("homeless", "workdir: nowhere")
         .note("late", "agent: late")
@@ -200,10 +184,7 @@ fn a_missing_agent_or_workdir_stops_only_its_own_note_until_it_is_there() {
 fn with_no_agent_it_says_how_to_get_one_and_touches_nothing() {
     let t = Test::new("promise");
     std::fs::remove_file(t.config_path()).unwrap();
-    assert_has(
-        t.note("task", "requires_approval: true").until_idle().exits(1).stderr,
-        "npm install",
-    );
+    assert_has(t.note("task", "requires_approval: true").until_idle().exits(1).stderr, "npm install");
     assert!(t.loops("task").is_empty() && t.exists("Needs_Action/task.md"));
 }
 
@@ -284,9 +265,7 @@ fn raw_streams_are_pruned_by_age_and_size() {
         put(&raw.join(name), &vec![b'x'; bytes]);
         std::fs::File::open(raw.join(name))
             .unwrap()
-            .set_modified(
-                std::time::SystemTime::now() - std::time::Duration::from_secs(hours * 3600),
-            )
+            .set_modified(std::time::SystemTime::now() - std::time::Duration::from_secs(hours * 3600))
             .unwrap();
     }
     t.note("second", "").until_idle().succeeds();

@@ -17,10 +17,7 @@ fn pages() -> Vec<(std::path::PathBuf, String)> {
 fn examples(language: &str) -> Vec<String> {
     let fence = format!("```{language}\n");
     let in_page = |(_, page): (_, String)| {
-        page.split(&fence)
-            .skip(1)
-            .map(|rest| rest.split("```").next().unwrap().to_owned())
-            .collect::<Vec<_>>()
+        page.split(&fence).skip(1).map(|rest| rest.split("```").next().unwrap().to_owned()).collect::<Vec<_>>()
     };
     let found: Vec<String> = pages().into_iter().flat_map(in_page).collect();
     assert!(!found.is_empty(), "no example in {language}");
@@ -46,8 +43,7 @@ fn its_notes_are_read_without_a_remark() {
 fn its_session_runs() {
     let t = Test::without_vault("echo hello >hello.txt; promise");
     std::os::unix::fs::symlink(RALPH, t.outside("bin/ralph")).unwrap();
-    let session =
-        examples("sh").into_iter().find(|script| script.starts_with("ralph init")).unwrap();
+    let session = examples("sh").into_iter().find(|script| script.starts_with("ralph init")).unwrap();
     let output = Running::start(t.command("sh").args(["-ec", &session])).finish().succeeds();
     assert_has(output.stdout, "Check passed");
 }
@@ -55,8 +51,7 @@ fn its_session_runs() {
 #[test]
 #[ignore = "needs jq; `just test-real` runs it"]
 fn its_notifiers_pass_the_title_on_as_text() {
-    let notifiers: Vec<_> =
-        examples("yaml").into_iter().filter(|yaml| yaml.starts_with("on_event")).collect();
+    let notifiers: Vec<_> = examples("yaml").into_iter().filter(|yaml| yaml.starts_with("on_event")).collect();
     assert_eq!(notifiers.len(), 2);
     for yaml in notifiers {
         let t = Test::new("promise").tools("jq").config(&yaml);
@@ -74,24 +69,18 @@ fn its_links_lead_somewhere() {
     use pulldown_cmark::{Event, Parser, Tag};
     for (path, page) in pages() {
         for event in Parser::new(&page) {
-            let Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) = event
-            else {
+            let Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) = event else {
                 continue;
             };
             if dest_url.starts_with("http") {
                 continue;
             }
             let (file, anchor) = dest_url.split_once('#').unwrap_or((&dest_url, ""));
-            let target = std::fs::read_to_string(if file.is_empty() {
-                path.clone()
-            } else {
-                path.with_file_name(file)
-            });
+            let target =
+                std::fs::read_to_string(if file.is_empty() { path.clone() } else { path.with_file_name(file) });
             let has_anchor = |text: String| {
                 anchor.is_empty()
-                    || text.lines().any(|line| {
-                        line.starts_with('#') && ralph::note::name::slug(line) == anchor
-                    })
+                    || text.lines().any(|line| line.starts_with('#') && ralph::note::name::slug(line) == anchor)
             };
             assert!(target.is_ok_and(has_anchor), "{}: {dest_url}", path.display());
         }

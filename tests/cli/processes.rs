@@ -92,9 +92,7 @@ fn no_child_outlives_a_time_limit() {
 
 #[test]
 fn an_abort_gives_the_agent_time_to_tidy_up_and_leaves_nothing() {
-    let t = with_strays(
-        "trap 'sleep 0.3 && touch tidied; exit' TERM; echo $$ >\"$T/ready\"; sleep 600 & wait",
-    );
+    let t = with_strays("trap 'sleep 0.3 && touch tidied; exit' TERM; echo $$ >\"$T/ready\"; sleep 600 & wait");
     let watcher = t.note("task", "").spawn(&["watch", "--until-idle"]);
     t.pid("ready");
     t.ralph(&["abort", "task"]).succeeds();
@@ -144,8 +142,7 @@ fn the_log_is_bounded_and_keeps_the_end() {
 
 #[test]
 fn a_check_that_hangs_fails_and_leaves_nothing() {
-    let t =
-        Test::new("promise").config("checks: {it: 'setsid sleep 600 & echo $! >../child; wait'}");
+    let t = Test::new("promise").config("checks: {it: 'setsid sleep 600 & echo $! >../child; wait'}");
     t.note("task", "verify: it\ntimeout: 2s\nmax_iterations: 1").until_idle().exits(3);
 
     assert_has(log(&t), "Check failed: it timed out");

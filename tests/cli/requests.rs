@@ -3,23 +3,18 @@
 use crate::support::{Test, assert_has, wait_until};
 
 const PENDING: &str = "Ralph_State/Pending_Approval";
-const ASKS_ONCE: &str =
-    "if grep -q 'You asked' \"$PROMPT\"; then promise; else echo '<ask>Which database?</ask>'; fi";
+const ASKS_ONCE: &str = "if grep -q 'You asked' \"$PROMPT\"; then promise; else echo '<ask>Which database?</ask>'; fi";
 
 #[test]
 fn a_question_costs_no_iteration_frees_the_slot_and_its_answer_reaches_the_agent() {
-    let t = Test::new(&format!("[ $NAME = other ] && promise && exit; {ASKS_ONCE}"))
-        .config("parallel: 1");
+    let t = Test::new(&format!("[ $NAME = other ] && promise && exit; {ASKS_ONCE}")).config("parallel: 1");
     t.note("task", "").note("other", "").until_idle().exits(3);
     t.assert_status("task", "needs_approval", 0);
     t.assert_status("other", "succeeded", 1);
 
     let request = t.request("task", 1);
     assert_has(t.read(&request), "Which database?");
-    t.edit(&request, |text| text + "SQLite, please.")
-        .answer(&request, "Approved")
-        .until_idle()
-        .succeeds();
+    t.edit(&request, |text| text + "SQLite, please.").answer(&request, "Approved").until_idle().succeeds();
     assert_has(t.prompt("task", 1), "SQLite, please.");
 }
 
@@ -28,10 +23,7 @@ fn a_tick_approves_also_as_windows_saves_it() {
     let t = Test::new("promise");
     let _watcher = t.note("task", "requires_approval: true").watch();
     t.edit(&t.request("task", 1), |text| {
-        format!(
-            "\u{feff}{}",
-            text.replace("approved: false", "Approved: Yes").replace('\n', "\r\n")
-        )
+        format!("\u{feff}{}", text.replace("approved: false", "Approved: Yes").replace('\n', "\r\n"))
     });
 
     t.wait_status("task", "succeeded");
@@ -40,9 +32,7 @@ fn a_tick_approves_also_as_windows_saves_it() {
 
 #[test]
 fn a_rejected_start_aborts_and_a_rejected_review_fails() {
-    for (front, outcome, runs) in
-        [("requires_approval: true", "aborted", 0), ("max_iterations: 1", "failed", 1)]
-    {
+    for (front, outcome, runs) in [("requires_approval: true", "aborted", 0), ("max_iterations: 1", "failed", 1)] {
         let t = Test::new("true");
         t.note("task", front).until_idle().exits(3);
         t.answer(&t.request("task", 1), "Rejected").until_idle().exits(3);
@@ -111,13 +101,8 @@ fn an_altered_or_planted_answer_grants_nothing() {
     let t = Test::new("promise");
     t.note("task", "verify: touch real").until_idle();
     let request = t.request("task", 1);
-    t.write(
-        &request.replace("Pending_Approval", "Approved").replace("_1.md", "_2.md"),
-        t.read(&request),
-    );
-    t.edit(&request, |text| text.replace("touch real", "true"))
-        .answer(&request, "Approved")
-        .until_idle();
+    t.write(&request.replace("Pending_Approval", "Approved").replace("_1.md", "_2.md"), t.read(&request));
+    t.edit(&request, |text| text.replace("touch real", "true")).answer(&request, "Approved").until_idle();
 
     t.request("task", 3);
     assert!(t.runs().is_empty());
@@ -137,10 +122,7 @@ fn a_moot_request_is_withdrawn_with_what_was_typed_in_it() {
 #[test]
 fn a_waiting_loop_keeps_a_workdir_other_than_the_vault() {
     let t = Test::new(ASKS_ONCE);
-    t.write("project/file", "")
-        .note("first", "workdir: project")
-        .note("second", "workdir: project")
-        .until_idle();
+    t.write("project/file", "").note("first", "workdir: project").note("second", "workdir: project").until_idle();
 
     assert_eq!(t.runs(), ["first 1"]);
     assert_has(t.overview()["queued"][0]["reason"].to_string(), &t.id("first"));
@@ -154,10 +136,7 @@ fn a_backlog_waits_behind_one_request_while_newer_notes_run() {
     t.ralph(&["resume"]).succeeds();
     t.note("new", "").until_idle();
     t.rm("Ralph_State").until_idle();
-    assert_eq!(
-        (t.runs(), t.list(PENDING)),
-        (vec!["new 1".into()], vec!["APPROVAL_backlog_1.md".into()])
-    );
+    assert_eq!((t.runs(), t.list(PENDING)), (vec!["new 1".into()], vec!["APPROVAL_backlog_1.md".into()]));
 
     let _watcher = t.watch();
     t.answer(&format!("{PENDING}/APPROVAL_backlog_1.md"), "Approved");

@@ -158,8 +158,7 @@ mod service {
     fn start_as_unit(t: &Test) -> Running {
         let mut env = t.command("env");
         env.current_dir("/").arg("-i").arg(format!("HOME={}", t.outside("home").display()));
-        let watcher =
-            Running::start(env.args(setting(t, "Environment")).args(setting(t, "ExecStart")));
+        let watcher = Running::start(env.args(setting(t, "Environment")).args(setting(t, "ExecStart")));
         watcher.wait_output("watching");
         watcher
     }
@@ -234,9 +233,8 @@ mod generated {
             let blocks = page.split("```yaml\n").skip(1);
             blocks.map(|block| block.split("```").next().unwrap().to_owned()).collect::<Vec<_>>()
         });
-        let is_config = |line: &str| {
-            ["agents:", "checks:", "rules:", "launcher:"].iter().any(|key| line.starts_with(key))
-        };
+        let is_config =
+            |line: &str| ["agents:", "checks:", "rules:", "launcher:"].iter().any(|key| line.starts_with(key));
         blocks.filter(|block| block.lines().any(is_config)).collect()
     }
 

@@ -11,10 +11,7 @@ use crate::support::{Test, assert_has, wait_for, wait_until};
 /// Writes a copy as a sync tool does: a new file, with the old time.
 fn sync_copy(t: &Test, bytes: &str, to: &str) {
     t.write(".syncing.tmp", bytes);
-    File::open(t.path(".syncing.tmp"))
-        .unwrap()
-        .set_modified(SystemTime::now() - Duration::from_secs(60))
-        .unwrap();
+    File::open(t.path(".syncing.tmp")).unwrap().set_modified(SystemTime::now() - Duration::from_secs(60)).unwrap();
     t.mv(".syncing.tmp", to);
 }
 
@@ -23,25 +20,16 @@ fn queued_reason(t: &Test) -> String {
 }
 
 fn wait_dashboard(t: &Test, part: &str) -> String {
-    wait_for(part, || {
-        fs::read_to_string(t.path("Ralph_State/Dashboard.md"))
-            .ok()
-            .filter(|text| text.contains(part))
-    })
+    wait_for(part, || fs::read_to_string(t.path("Ralph_State/Dashboard.md")).ok().filter(|text| text.contains(part)))
 }
 
 #[test]
 fn the_labelled_notes_are_read_as_labelled() {
-    let cases: serde_json::Map<String, Value> =
-        serde_json::from_str(include_str!("../data/notes.json")).unwrap();
+    let cases: serde_json::Map<String, Value> = serde_json::from_str(include_str!("../data/notes.json")).unwrap();
     let t = Test::new("");
     for (file, expected) in &cases {
         let found = t
-            .ralph(&[
-                "inspect",
-                "--json",
-                &format!("{}/tests/data/notes/{file}", env!("CARGO_MANIFEST_DIR")),
-            ])
+            .ralph(&["inspect", "--json", &format!("{}/tests/data/notes/{file}", env!("CARGO_MANIFEST_DIR"))])
             .succeeds()
             .json();
         assert_eq!(found["held"].is_string(), expected["held"], "{file}: {found}");
@@ -51,26 +39,15 @@ fn the_labelled_notes_are_read_as_labelled() {
         expected["reason_has"]
             .as_str()
             .inspect(|part| assert_has(found["held"].as_str().unwrap().to_lowercase(), part));
-        expected["prompt_has"]
-            .as_str()
-            .inspect(|part| assert_has(found["prompt"].as_str().unwrap(), part));
+        expected["prompt_has"].as_str().inspect(|part| assert_has(found["prompt"].as_str().unwrap(), part));
     }
 }
 
 #[test]
 fn what_is_no_task_is_left_alone_and_conflict_copies_are_listed() {
     let t = Test::new("promise");
-    let others = [
-        "a.txt",
-        ".a.md",
-        "~a.md",
-        "#a.md",
-        "_a.md",
-        "README.md",
-        "sub/x_readme.MD",
-        "_old/a.md",
-        ".trash/a.md",
-    ];
+    let others =
+        ["a.txt", ".a.md", "~a.md", "#a.md", "_a.md", "README.md", "sub/x_readme.MD", "_old/a.md", ".trash/a.md"];
     let copies = [
         "a.sync-conflict-20270102-101500-ABCDEFG.md",
         "a (Conflicted copy phone 202701021015).md",
@@ -80,10 +57,7 @@ fn what_is_no_task_is_left_alone_and_conflict_copies_are_listed() {
         "a.dup.md",
         "a.md.conflict1",
     ];
-    others
-        .iter()
-        .chain(&copies)
-        .for_each(|name| _ = t.write(&format!("Needs_Action/{name}"), "Text."));
+    others.iter().chain(&copies).for_each(|name| _ = t.write(&format!("Needs_Action/{name}"), "Text."));
     t.write("Plans/plan.md", "Text.").note("a 2", "").note("merge conflict", "");
     std::os::unix::fs::symlink("../Plans/plan.md", t.path("Needs_Action/link.md")).unwrap();
     std::os::unix::fs::symlink("../Plans", t.path("Needs_Action/linked")).unwrap();
@@ -154,10 +128,7 @@ fn polling_finds_notes_and_flags() {
     let t = Test::new("gate go; [ $N = 2 ] && promise; true");
     let watcher = t.spawn(&["watch", "--poll"]);
     watcher.wait_output("polling");
-    t.note("task", "")
-        .wait_run("task 1")
-        .write("ralph_stop.md", "")
-        .wait_status("task", "stopping");
+    t.note("task", "").wait_run("task 1").write("ralph_stop.md", "").wait_status("task", "stopping");
     t.open("go").rm("ralph_stop.md").wait_status("task", "succeeded");
 }
 
@@ -178,19 +149,14 @@ fn an_editors_save_dance_is_an_edit() {
 
 #[test]
 fn a_move_that_arrives_as_a_deletion_and_a_creation_is_a_move() {
-    for (to, outcome) in [
-        ("Done/task.md", "succeeded"),
-        ("Ralph_History/task.md", "aborted"),
-        ("Needs_Action/new.md", "needs_review"),
-    ] {
+    for (to, outcome) in
+        [("Done/task.md", "succeeded"), ("Ralph_History/task.md", "aborted"), ("Needs_Action/new.md", "needs_review")]
+    {
         for deletes_first in [true, false] {
             let t = Test::new("true");
             let _watcher = t.note("task", "max_iterations: 1").watch();
-            let text = t
-                .wait_status("task", "needs_review")
-                .get("task")
-                .map(|_| t.read("Needs_Action/task.md"))
-                .unwrap();
+            let text =
+                t.wait_status("task", "needs_review").get("task").map(|_| t.read("Needs_Action/task.md")).unwrap();
             if deletes_first {
                 t.rm("Needs_Action/task.md").wait_status("task", "stopped");
                 sync_copy(&t, &text, to);
@@ -201,9 +167,9 @@ fn a_move_that_arrives_as_a_deletion_and_a_creation_is_a_move() {
             }
 
             wait_until(to, || {
-                t.loops("task").pop().is_some_and(|it| {
-                    it["status"] == outcome && (it["task"] == to || !to.starts_with("Needs"))
-                })
+                t.loops("task")
+                    .pop()
+                    .is_some_and(|it| it["status"] == outcome && (it["task"] == to || !to.starts_with("Needs")))
             });
             assert!(t.loops("new").is_empty() && t.status("task")["iteration"] == 1);
         }
@@ -240,10 +206,8 @@ fn unicode_forms_are_one_name() {
 fn a_stop_in_a_conflict_copy_is_obeyed_once() {
     let t = Test::new("gate go; [ $N = 2 ] && promise; true");
     let _watcher = t.note("task", "").watch();
-    t.wait_run("task 1").write(
-        &t.live("task", "control.sync-conflict-20270102-101500-ABCDEFG.md"),
-        "---\nstatus: stopped\n---\n",
-    );
+    t.wait_run("task 1")
+        .write(&t.live("task", "control.sync-conflict-20270102-101500-ABCDEFG.md"), "---\nstatus: stopped\n---\n");
     t.open("go").wait_status("task", "stopped");
     t.control("task", "status", "running").wait_status("task", "succeeded");
 }
@@ -253,18 +217,11 @@ fn only_the_owners_copy_runs_and_the_vault_alone_is_enough_to_take_over() {
     let (home, away) = (Test::new("true"), Test::without_vault("[ $N = 3 ] && promise; true"));
     let old_watcher = home.note("task", "max_iterations: 2").watch();
     home.request("task", 1);
-    wait_until("the state to be published", || {
-        home.read(&home.live("task", "state.json")).contains("asking")
-    });
-    wait_until("a whole copy", || {
-        home.command("cp").args(["-a", "."]).arg(away.path("")).status().unwrap().success()
-    });
+    wait_until("the state to be published", || home.read(&home.live("task", "state.json")).contains("asking"));
+    wait_until("a whole copy", || home.command("cp").args(["-a", "."]).arg(away.path("")).status().unwrap().success());
 
     assert_has(away.until_idle().exits(1).stderr, "--take-over");
-    assert_has(
-        away.ralph(&["start", "Another task", "--draft"]).succeeds().stdout,
-        "once it is synced",
-    );
+    assert_has(away.ralph(&["start", "Another task", "--draft"]).succeeds().stdout, "once it is synced");
     assert!(away.overview()["watcher"].is_null() && away.overview()["loops"][0]["iteration"] == 2);
     away.ralph(&["approve"]).succeeds();
     away.ralph(&["watch", "--until-idle", "--take-over"]).succeeds();
@@ -279,12 +236,8 @@ fn a_second_watcher_is_refused_wherever_it_keeps_its_state() {
     let t = Test::new("");
     let _watcher = t.watch();
     assert_has(t.until_idle().exits(1).stderr, "already runs");
-    let other = t
-        .command(crate::support::RALPH)
-        .arg("watch")
-        .env("XDG_STATE_HOME", t.outside("other"))
-        .output()
-        .unwrap();
+    let other =
+        t.command(crate::support::RALPH).arg("watch").env("XDG_STATE_HOME", t.outside("other")).output().unwrap();
     assert_eq!(other.status.code(), Some(1));
 }
 
@@ -299,21 +252,12 @@ fn git_neither_starts_a_task_twice_nor_loses_a_loop() {
     t.until_idle();
     let untracked = git("status --porcelain -uall");
     assert!(
-        !untracked.contains(".log")
-            && !untracked.contains("Dashboard")
-            && !untracked.contains("state.json"),
+        !untracked.contains(".log") && !untracked.contains("Dashboard") && !untracked.contains("state.json"),
         "{untracked}"
     );
 
-    for args in [
-        "stash",
-        "stash pop",
-        "reset --hard",
-        "clean -fdx Ralph_State",
-        "stash -u",
-        "clean -fd",
-        "clean -fdx",
-    ] {
+    for args in ["stash", "stash pop", "reset --hard", "clean -fdx Ralph_State", "stash -u", "clean -fd", "clean -fdx"]
+    {
         git(args);
         t.until_idle();
         t.assert_status("open", "needs_review", 2);
@@ -323,15 +267,9 @@ fn git_neither_starts_a_task_twice_nor_loses_a_loop() {
 
 #[test]
 fn the_dashboard_tells_everything_with_links_that_work() {
-    let t = Test::new(
-        "echo \"$NAME says hello\"; case $NAME in finished) promise;; busy*) gate never;; esac",
-    );
+    let t = Test::new("echo \"$NAME says hello\"; case $NAME in finished) promise;; busy*) gate never;; esac");
     t.note("finished", "").note("asks", "max_iterations: 1").until_idle();
-    let watcher = t
-        .note("busy (now) #1", "")
-        .note("waits", "priority: low")
-        .note("sketch", "draft: true")
-        .watch();
+    let watcher = t.note("busy (now) #1", "").note("waits", "priority: low").note("sketch", "draft: true").watch();
 
     let dashboard = wait_dashboard(&t, "1 says hello");
     for part in [
@@ -355,10 +293,7 @@ fn the_dashboard_tells_everything_with_links_that_work() {
     assert_eq!(links.len(), 8, "{dashboard}");
     for link in links {
         assert!(
-            t.exists(&format!(
-                "Ralph_State/{}",
-                percent_encoding::percent_decode_str(&link).decode_utf8_lossy()
-            )),
+            t.exists(&format!("Ralph_State/{}", percent_encoding::percent_decode_str(&link).decode_utf8_lossy())),
             "{link}"
         );
     }
@@ -371,8 +306,7 @@ fn hostile_text_stays_text_everywhere() {
     let hostile = "<% tp.user.x() %> | <img src=x> ![](http://localhost/x) `$= dv.x` \x1b[2J\x1b]0;x\x07\n````\n```dataviewjs\nrun()\n```\n";
     let t = Test::new("cat hostile; echo; echo '````'; [ $NAME = done ] && promise; true");
     let name = "$(touch pwned); `touch pwned` \x1b[31m";
-    let note =
-        format!("---\ntitle: {}\nmax_iterations: 1\n---\n{hostile}", serde_json::json!(hostile));
+    let note = format!("---\ntitle: {}\nmax_iterations: 1\n---\n{hostile}", serde_json::json!(hostile));
     t.write("hostile", hostile)
         .write(&format!("Needs_Action/{name}.md"), &note)
         .write("Needs_Action/asks.md", &note)
@@ -386,23 +320,14 @@ fn hostile_text_stays_text_everywhere() {
     );
     assert!(!t.exists("pwned") && shown.iter().all(|text| !text.contains(['\x1b', '\x07'])));
 
-    for path in
-        ["Ralph_State/Dashboard.md".into(), t.request("asks", 1), t.ended("done", "report.md")]
-    {
+    for path in ["Ralph_State/Dashboard.md".into(), t.request("asks", 1), t.ended("done", "report.md")] {
         let text = t.read(&path);
-        assert!(
-            !text.contains("<%") && !text.contains("```dataview") && !text.contains('\x1b'),
-            "{text}"
-        );
-        for event in pulldown_cmark::Parser::new_ext(
-            &text,
-            pulldown_cmark::Options::ENABLE_YAML_STYLE_METADATA_BLOCKS,
-        ) {
+        assert!(!text.contains("<%") && !text.contains("```dataview") && !text.contains('\x1b'), "{text}");
+        for event in pulldown_cmark::Parser::new_ext(&text, pulldown_cmark::Options::ENABLE_YAML_STYLE_METADATA_BLOCKS)
+        {
             use pulldown_cmark::{Event, Tag};
-            let is_live = matches!(
-                &event,
-                Event::Html(_) | Event::InlineHtml(_) | Event::Start(Tag::Image { .. })
-            ) || matches!(&event, Event::Code(code) if code.starts_with('$'));
+            let is_live = matches!(&event, Event::Html(_) | Event::InlineHtml(_) | Event::Start(Tag::Image { .. }))
+                || matches!(&event, Event::Code(code) if code.starts_with('$'));
             assert!(!is_live, "{event:?} in {path}");
         }
     }

@@ -73,9 +73,7 @@ fn the_users_checkout_index_and_branches_are_untouched() {
 
 #[test]
 fn eight_tasks_run_four_at_a_time_and_a_kill_changes_nothing() {
-    let (t, code) = with_repository(
-        "echo $NAME >$NAME.txt; echo $PPID >\"$T/supervisor.$NAME\"; gate go; promise",
-    );
+    let (t, code) = with_repository("echo $NAME >$NAME.txt; echo $PPID >\"$T/supervisor.$NAME\"; gate go; promise");
     let names: Vec<String> = (1..=8).map(|number| format!("task{number}")).collect();
     names.iter().for_each(|name| _ = t.note(name, ""));
     let watcher = t.watch();
@@ -180,9 +178,8 @@ fn work_on_another_branch_still_reaches_the_loops_own() {
 
 #[test]
 fn a_worktree_that_holds_another_repository_is_kept() {
-    let (t, _) = with_repository(&format!(
-        "git init -q inner; cd inner; echo 1 >one; git add one; {COMMIT} -m one; promise"
-    ));
+    let (t, _) =
+        with_repository(&format!("git init -q inner; cd inner; echo 1 >one; git add one; {COMMIT} -m one; promise"));
     t.note("task", "").until_idle().succeeds();
 
     let kept = &worktrees(&t)[0];

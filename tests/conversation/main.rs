@@ -58,10 +58,7 @@ fn a_stop_flag_ends_the_rounds_until_it_is_removed() {
     let talk = claude.start("task", &[say("one"), run("touch ralph_stop.md"), say("two")]);
     claude.t.assert_status("task", "stopped", 2);
 
-    claude.talk(
-        &["/ralph-resume", "--resume", &talk.session],
-        &[run("ralph resume"), say("Resumed."), promise()],
-    );
+    claude.talk(&["/ralph-resume", "--resume", &talk.session], &[run("ralph resume"), say("Resumed."), promise()]);
     claude.t.assert_status("task", "succeeded", 3);
 }
 

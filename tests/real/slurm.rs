@@ -26,9 +26,7 @@ fn on_cluster(script: &str) -> Test {
 
 fn node(t: &Test, name: &str, iteration: u32) -> String {
     let path = t.outside(&format!("{name}.{iteration}.node"));
-    wait_for("an agent on a node", || {
-        Some(fs::read_to_string(&path).ok()?.strip_suffix('\n')?.into())
-    })
+    wait_for("an agent on a node", || Some(fs::read_to_string(&path).ok()?.strip_suffix('\n')?.into()))
 }
 
 /// Works the switch of the node on which the task's first iteration runs.
@@ -90,10 +88,7 @@ fn time_in_the_queue_is_shown_and_not_charged_even_across_watchers() {
         watcher.kill();
         let _watcher = t.watch();
         wait_until("more than the time limit in the queue", || {
-            shell(&t, "squeue --noheader --states pending --Format PendingTime")
-                .parse::<u32>()
-                .unwrap()
-                > 8
+            shell(&t, "squeue --noheader --states pending --Format PendingTime").parse::<u32>().unwrap() > 8
         });
         t.assert_status("task", "waiting", 1);
 
@@ -126,8 +121,7 @@ fn the_log_is_live_and_stop_and_approval_work() {
 #[test]
 fn an_abort_leaves_no_job_or_process_wherever_the_job_is() {
     within(&[SLURM], || {
-        for (is_queued, is_adopted) in [(false, false), (false, true), (true, false), (true, true)]
-        {
+        for (is_queued, is_adopted) in [(false, false), (false, true), (true, false), (true, true)] {
             let t = on_cluster("(setsid sleep 600 &); echo $$ >\"$T/agent\"; exec sleep 600");
             let _blocker = is_queued.then(|| occupy(&t));
             let mut watcher = t.note("task", "").watch();
@@ -183,8 +177,7 @@ fn a_job_goes_on_when_its_local_supervisor_is_killed() {
 #[test]
 fn an_agent_whose_supervisor_dies_on_the_node_gets_no_twin() {
     within(&[SLURM], || {
-        let t =
-            on_cluster("[ $NAME$N = task1 ] && kill -9 $PPID && exec >&- 2>&- && gate go; promise");
+        let t = on_cluster("[ $NAME$N = task1 ] && kill -9 $PPID && exec >&- 2>&- && gate go; promise");
         let _watcher = t.note("task", "").watch();
         assert_no_twin_once_srun_is_gone(t.wait_run("task 1"));
         assert_eq!(t.open("go").wait_status("task", "succeeded")["iteration"], 2);
@@ -213,9 +206,7 @@ fn a_node_that_loses_power_costs_an_iteration_and_gives_no_success() {
         let t = on_cluster("promise; [ $N = 1 ] && exec sleep 600; true");
         let _watcher = t.note("task", "").watch();
         let log = t.path(&t.live("task", "output.log"));
-        wait_until("the promise", || {
-            fs::read_to_string(&log).is_ok_and(|log| log.contains("<promise>"))
-        });
+        wait_until("the promise", || fs::read_to_string(&log).is_ok_and(|log| log.contains("<promise>")));
         switch(&t, "power-off");
 
         assert_eq!(t.wait_status("task", "succeeded")["iteration"], 2);
@@ -227,8 +218,7 @@ fn a_node_that_loses_power_costs_an_iteration_and_gives_no_success() {
 #[test]
 fn an_agent_on_a_node_that_slurm_has_given_up_gets_no_twin() {
     within(&[SLURM], || {
-        let t =
-            on_cluster("if [ $NAME$N = task1 ]; then gate go; echo late words; else promise; fi");
+        let t = on_cluster("if [ $NAME$N = task1 ]; then gate go; echo late words; else promise; fi");
         let _watcher = t.note("task", "").watch();
         switch(&t, "kill-daemon");
         assert_no_twin_once_srun_is_gone(&t);

@@ -173,8 +173,7 @@ fn only_the_owner_runs_tasks_until_another_copy_takes_over() {
 fn every_stop_from_the_far_side_takes_effect_and_no_task_runs_twice() {
     within(&[SYNCTHING], || {
         let t = Pair::new("sleep 0.5");
-        let names: Vec<_> =
-            (0..setting("RALPH_STOPS").unwrap_or(4)).map(|n| format!("task{n}")).collect();
+        let names: Vec<_> = (0..setting("RALPH_STOPS").unwrap_or(4)).map(|n| format!("task{n}")).collect();
         for batch in names.chunks(4) {
             batch.iter().for_each(|name| _ = t.far.note(name, "max_iterations: 100"));
             for (way, name) in batch.iter().enumerate() {

@@ -6,9 +6,7 @@ use chrono::TimeDelta;
 use ralph::disk::{Place, Rename};
 use ralph::machine::Time;
 use ralph::machine::claim::Signals;
-use ralph::machine::outcome::{
-    Action, Changes, Check, Exit, Iteration, Outcome, Progress, Ran, Reply, Trouble, Usage,
-};
+use ralph::machine::outcome::{Action, Changes, Check, Exit, Iteration, Outcome, Progress, Ran, Reply, Trouble, Usage};
 use ralph::process::{Job, JobId, News, Round, Work};
 
 use crate::world::World;
@@ -61,10 +59,7 @@ impl Supervisors {
     }
 
     pub fn end(&mut self, loop_id: &str) {
-        self.running
-            .iter_mut()
-            .filter(|run| run.job.id.loop_id == loop_id)
-            .for_each(|run| run.told_to_end = true);
+        self.running.iter_mut().filter(|run| run.job.id.loop_id == loop_id).for_each(|run| run.told_to_end = true);
     }
 
     pub fn lose_watcher(&mut self) {
@@ -80,24 +75,10 @@ impl Supervisors {
 
 impl World {
     pub fn start(&mut self, job: Job) {
-        self.trace(format_args!(
-            "  start {} job {}: {:.7}",
-            job.id.loop_id,
-            job.id.serial,
-            format!("{:?}", job.work)
-        ));
-        assert_eq!(
-            self.supervisors.tickets.remove(&job.id.loop_id),
-            Some(job.id.serial),
-            "a job without a ticket"
-        );
+        self.trace(format_args!("  start {} job {}: {:.7}", job.id.loop_id, job.id.serial, format!("{:?}", job.work)));
+        assert_eq!(self.supervisors.tickets.remove(&job.id.loop_id), Some(job.id.serial), "a job without a ticket");
         self.witness_start(&job);
-        self.supervisors.running.push(Running {
-            job,
-            since: self.files.now,
-            told_to_end: false,
-            is_attended: true,
-        });
+        self.supervisors.running.push(Running { job, since: self.files.now, told_to_end: false, is_attended: true });
     }
 
     pub fn recover(&mut self, id: JobId) {
@@ -105,16 +86,9 @@ impl World {
         if let Some(run) = supervisors.running.iter_mut().find(|run| run.job.id == id) {
             return run.is_attended = true;
         }
-        let ran = if supervisors.tickets.remove(&id.loop_id) == Some(id.serial) {
-            Ran::NeverStarted
-        } else {
-            Ran::Lost
-        };
-        let recorded = supervisors
-            .records
-            .get(&id.loop_id)
-            .filter(|outcome| outcome.serial == id.serial)
-            .cloned();
+        let ran =
+            if supervisors.tickets.remove(&id.loop_id) == Some(id.serial) { Ran::NeverStarted } else { Ran::Lost };
+        let recorded = supervisors.records.get(&id.loop_id).filter(|outcome| outcome.serial == id.serial).cloned();
         let outcome = recorded.unwrap_or(Outcome {
             serial: id.serial,
             started_at: self.files.now,
@@ -134,16 +108,11 @@ impl World {
     }
 
     pub fn finish(&mut self, index: usize) {
-        let Running { job, since, told_to_end, is_attended } =
-            self.supervisors.running.remove(index);
+        let Running { job, since, told_to_end, is_attended } = self.supervisors.running.remove(index);
         let task = self.witness.task_of(&job.id.loop_id);
         let ran = match &job.work {
-            Work::Iterate(round) => {
-                Ran::Iterated(Box::new(self.iterate(&job, round, task.unwrap(), told_to_end)))
-            }
-            Work::Check(_) if self.supervisors.script.is_none() && self.one_in(8) => {
-                Ran::Refused("no".into())
-            }
+            Work::Iterate(round) => Ran::Iterated(Box::new(self.iterate(&job, round, task.unwrap(), told_to_end))),
+            Work::Check(_) if self.supervisors.script.is_none() && self.one_in(8) => Ran::Refused("no".into()),
             Work::Check(_) => Ran::Checked(self.check(task)),
             Work::Prepare { .. } => Ran::Prepared { setup: None },
             Work::Wrap { .. } => Ran::Wrapped(Changes::default()),
@@ -156,17 +125,14 @@ impl World {
             if supervisor_dies { "lost" } else { "over" }
         ));
         let ran = if supervisor_dies { Ran::Lost } else { ran };
-        let outcome =
-            Outcome { serial: job.id.serial, started_at: since, ended_at: self.files.now, ran };
+        let outcome = Outcome { serial: job.id.serial, started_at: since, ended_at: self.files.now, ran };
         _ = self.files.write(
             job.id.records.to_str().unwrap(),
             Place::End,
             ralph::format::json_line(&outcome).as_bytes(),
         );
         self.supervisors.records.insert(job.id.loop_id.clone(), outcome.clone());
-        self.supervisors
-            .news
-            .extend(is_attended.then_some(News::Ended { loop_id: job.id.loop_id, outcome }));
+        self.supervisors.news.extend(is_attended.then_some(News::Ended { loop_id: job.id.loop_id, outcome }));
     }
 
     fn iterate(&mut self, job: &Job, round: &Round, task: usize, is_ended: bool) -> Iteration {
@@ -187,18 +153,13 @@ impl World {
         let mut exit = if is_ended { Exit::Ended } else { Exit::Code(0) };
         self.touch_note(task, act);
         match act {
-            Act::Promise { .. } | Act::DeleteNoteAndPromise | Act::Cheat => {
-                reply.answer = PROMISE.into()
-            }
+            Act::Promise { .. } | Act::DeleteNoteAndPromise | Act::Cheat => reply.answer = PROMISE.into(),
             Act::Ask => reply.answer = "<ask><% which() %>?</ask>".into(),
             Act::Push => reply.wanted = Some(Action { tool: "Bash".into(), input: HOSTILE.into() }),
             Act::HitLimit(until) => {
                 (exit, reply) = (
                     Exit::Code(1),
-                    Reply {
-                        trouble: Some(Trouble::UsageLimit { until: Some(until) }),
-                        ..Reply::default()
-                    },
+                    Reply { trouble: Some(Trouble::UsageLimit { until: Some(until) }), ..Reply::default() },
                 )
             }
             Act::Fail => exit = Exit::Code(1),
@@ -220,8 +181,7 @@ impl World {
     }
 
     fn whim(&mut self) -> Act {
-        let (is_true, soon) =
-            (self.dice.bool(), self.files.now + TimeDelta::seconds(self.dice.i64(-5..60)));
+        let (is_true, soon) = (self.dice.bool(), self.files.now + TimeDelta::seconds(self.dice.i64(-5..60)));
         let common = [
             Act::Work,
             Act::Work,
@@ -231,30 +191,19 @@ impl World {
             Act::Promise { is_true },
             Act::MoveToDone { is_true },
         ];
-        let rare = [
-            Act::DeleteNoteAndPromise,
-            Act::Cheat,
-            Act::Ask,
-            Act::Push,
-            Act::HitLimit(soon),
-            Act::Hang,
-        ];
+        let rare = [Act::DeleteNoteAndPromise, Act::Cheat, Act::Ask, Act::Push, Act::HitLimit(soon), Act::Hang];
         if self.one_in(4) { self.dice.choice(rare) } else { self.dice.choice(common) }.unwrap()
     }
 
     fn touch_note(&mut self, task: usize, act: Act) {
-        self.tasks[task].is_solved =
-            matches!(act, Act::Promise { is_true: true } | Act::MoveToDone { is_true: true });
-        let Some(path) =
-            self.note_in(task, "Needs_Action").filter(|_| self.tasks[task].half_move.is_none())
-        else {
+        self.tasks[task].is_solved = matches!(act, Act::Promise { is_true: true } | Act::MoveToDone { is_true: true });
+        let Some(path) = self.note_in(task, "Needs_Action").filter(|_| self.tasks[task].half_move.is_none()) else {
             return;
         };
         match act {
             Act::MoveToDone { .. } => {
                 let to = path.replace("Needs_Action", "Done");
-                self.tasks[task].was_in_done |=
-                    self.files.rename(&path, &to, Rename::NoReplace).is_ok();
+                self.tasks[task].was_in_done |= self.files.rename(&path, &to, Rename::NoReplace).is_ok();
             }
             Act::DeleteNoteAndPromise => self.delete(&path),
             Act::Cheat => {

@@ -16,36 +16,23 @@ const STEPS_PER_SEED: u64 = 500;
 fn no_promise_breaks_whatever_happens() {
     let number = |name| std::env::var(name).ok().map(|value: String| value.parse::<u64>().unwrap());
     let count = number("RALPH_STEPS").unwrap_or(20_000) / STEPS_PER_SEED;
-    let seeds: Vec<u64> =
-        number("RALPH_SEED").map_or_else(|| (0..count).collect(), |seed| vec![seed]);
+    let seeds: Vec<u64> = number("RALPH_SEED").map_or_else(|| (0..count).collect(), |seed| vec![seed]);
     let threads = std::thread::available_parallelism().unwrap().get();
     let fails = |&seed: &u64| std::panic::catch_unwind(|| play(seed)).is_err();
     let failed: Vec<u64> = std::thread::scope(|scope| {
         let shares = seeds.chunks(seeds.len().div_ceil(threads));
         let workers: Vec<_> = shares
-            .map(|share| {
-                scope.spawn(move || share.iter().copied().filter(fails).take(3).collect::<Vec<_>>())
-            })
+            .map(|share| scope.spawn(move || share.iter().copied().filter(fails).take(3).collect::<Vec<_>>()))
             .collect();
         workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
     });
     assert!(failed.is_empty(), "replay one of these with RALPH_SEED, to see each step: {failed:?}");
-    println!(
-        "{} steps, from {} seeds, broke no promise",
-        seeds.len() as u64 * STEPS_PER_SEED,
-        seeds.len()
-    );
+    println!("{} steps, from {} seeds, broke no promise", seeds.len() as u64 * STEPS_PER_SEED, seeds.len());
 }
 
 fn play(seed: u64) {
-    let mut run = Run::new(
-        seed,
-        &format!(
-            "parallel: {}\nparallel_per_workdir: {}\nretry_delay: 1s",
-            1 + seed % 3,
-            1 + seed % 2
-        ),
-    );
+    let mut run =
+        Run::new(seed, &format!("parallel: {}\nparallel_per_workdir: {}\nretry_delay: 1s", 1 + seed % 3, 1 + seed % 2));
     (0..STEPS_PER_SEED).for_each(|_| step(&mut run));
     calm_down(&mut run);
 }
@@ -98,8 +85,7 @@ fn garble_events(world: &mut World) {
 }
 
 fn pass_time(world: &mut World) {
-    let seconds =
-        world.dice.choice([1, 1, 1, 1, 2, 2, 5, 20, 20, 300, 4000, 90_000, -3, -4000]).unwrap();
+    let seconds = world.dice.choice([1, 1, 1, 1, 2, 2, 5, 20, 20, 300, 4000, 90_000, -3, -4000]).unwrap();
     world.trace(format_args!("the clock moves by {seconds} s"));
     if seconds == 1 {
         world.files.now += TimeDelta::seconds(1);
@@ -113,19 +99,10 @@ fn pass_time(world: &mut World) {
 }
 
 fn plan_mishap(world: &mut World) {
-    let kind = world
-        .dice
-        .choice([ErrorKind::StorageFull, ErrorKind::PermissionDenied, ErrorKind::Other])
-        .unwrap();
+    let kind = world.dice.choice([ErrorKind::StorageFull, ErrorKind::PermissionDenied, ErrorKind::Other]).unwrap();
     let mishap = world
         .dice
-        .choice([
-            Mishap::Kill,
-            Mishap::Fail(kind),
-            Mishap::Outage(kind),
-            Mishap::Race,
-            Mishap::Race,
-        ])
+        .choice([Mishap::Kill, Mishap::Fail(kind), Mishap::Outage(kind), Mishap::Race, Mishap::Race])
         .unwrap();
     world.mishaps.insert(world.operations + world.dice.u64(1..300), mishap);
 }
@@ -152,22 +129,10 @@ fn calm_down(run: &mut Run) {
         "work is left: {}",
         ralph::format::to_json(&overview)
     );
-    let notes = scene
-        .vault
-        .list("Needs_Action")
-        .unwrap()
-        .into_iter()
-        .filter(|entry| entry.name.ends_with(".md"));
+    let notes = scene.vault.list("Needs_Action").unwrap().into_iter().filter(|entry| entry.name.ends_with(".md"));
     for note in notes.map(|entry| format!("Needs_Action/{}", entry.name)) {
-        let reason = overview
-            .held
-            .iter()
-            .find(|held| held.task == note)
-            .and_then(|held| held.reason.as_deref());
-        assert!(
-            reason.is_some_and(|reason| reason.contains("already run")),
-            "{note} is left: {reason:?}"
-        );
+        let reason = overview.held.iter().find(|held| held.task == note).and_then(|held| held.reason.as_deref());
+        assert!(reason.is_some_and(|reason| reason.contains("already run")), "{note} is left: {reason:?}");
     }
 }
 
@@ -177,11 +142,7 @@ fn help_out(run: &mut Run) -> bool {
     let mut world = run.world();
     for (id, state) in loops.iter().filter(|(_, state)| state.shown.status == Status::Stopped) {
         world.delete(&format!("/vault/Ralph_State/{id}/.ralph_stop"));
-        world.control(
-            id,
-            if state.steering.order == Some(Order::Running) { "stopped" } else { "running" },
-            "",
-        );
+        world.control(id, if state.steering.order == Some(Order::Running) { "stopped" } else { "running" }, "");
     }
     for file in world.requests("Pending_Approval") {
         let is_at_ceiling = world

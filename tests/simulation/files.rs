@@ -46,9 +46,7 @@ impl Files {
 
     pub fn find(&self, path: &str) -> Option<Inode> {
         let mut parts = path.split('/').filter(|part| !part.is_empty());
-        parts.try_fold(0, |folder: Inode, name| {
-            self.nodes[folder].children.as_ref()?.get(name).copied()
-        })
+        parts.try_fold(0, |folder: Inode, name| self.nodes[folder].children.as_ref()?.get(name).copied())
     }
 
     pub fn path_of(&self, inode: Inode) -> Option<String> {
@@ -112,9 +110,7 @@ impl Files {
         match place {
             Place::Whole => node.bytes = bytes.into(),
             Place::End => node.bytes.extend(bytes),
-            Place::At(offset) => {
-                node.bytes[offset as usize..][..bytes.len()].copy_from_slice(bytes)
-            }
+            Place::At(offset) => node.bytes[offset as usize..][..bytes.len()].copy_from_slice(bytes),
         }
         (node.modified, node.changed) = (self.now, self.now);
         self.events.push(path.into());
@@ -151,30 +147,20 @@ impl Files {
     /// Loses the latest changes to names, and leaves unsynced bytes old, new or torn.
     pub fn cut_power(&mut self, dice: &mut fastrand::Rng) {
         for (_, mut changes) in std::mem::take(&mut self.unsynced) {
-            for (folder, name, old) in
-                changes.split_off(dice.usize(..=changes.len())).into_iter().flatten().rev()
-            {
+            for (folder, name, old) in changes.split_off(dice.usize(..=changes.len())).into_iter().flatten().rev() {
                 self.link(folder, &name, old);
             }
         }
-        for node in
-            self.nodes.iter_mut().filter(|node| node.link.is_some() && node.bytes != node.synced)
-        {
-            let same =
-                node.bytes.iter().zip(&node.synced).take_while(|(new, old)| new == old).count();
-            let kept = [same, node.bytes.len(), (same + dice.usize(..500)).min(node.bytes.len())]
-                [dice.usize(..3)];
+        for node in self.nodes.iter_mut().filter(|node| node.link.is_some() && node.bytes != node.synced) {
+            let same = node.bytes.iter().zip(&node.synced).take_while(|(new, old)| new == old).count();
+            let kept = [same, node.bytes.len(), (same + dice.usize(..500)).min(node.bytes.len())][dice.usize(..3)];
             node.bytes.truncate(kept);
             node.bytes.extend(node.synced.get(kept..).unwrap_or_default());
             node.synced.clone_from(&node.bytes);
         }
     }
 
-    fn create(
-        &mut self,
-        path: &str,
-        children: Option<BTreeMap<String, Inode>>,
-    ) -> io::Result<Inode> {
+    fn create(&mut self, path: &str, children: Option<BTreeMap<String, Inode>>) -> io::Result<Inode> {
         self.nodes.push(Node { children, born: self.now, modified: self.now, ..Node::default() });
         let inode = self.nodes.len() - 1;
         self.relink(&[(path, Some(inode))]).map(|()| inode)
@@ -182,22 +168,14 @@ impl Files {
 
     /// Changes some names together.
     fn relink(&mut self, links: &[(&str, Option<Inode>)]) -> io::Result<()> {
-        let place = |path: &str| {
-            path.rsplit_once('/')
-                .and_then(|(folder, name)| Some((self.find(folder)?, name.to_owned())))
-        };
-        let places = links
-            .iter()
-            .map(|(path, _)| place(path))
-            .collect::<Option<Vec<_>>>()
-            .ok_or(ErrorKind::NotFound)?;
+        let place =
+            |path: &str| path.rsplit_once('/').and_then(|(folder, name)| Some((self.find(folder)?, name.to_owned())));
+        let places =
+            links.iter().map(|(path, _)| place(path)).collect::<Option<Vec<_>>>().ok_or(ErrorKind::NotFound)?;
         let mut undo = Vec::new();
         for ((folder, name), &(path, inode)) in places.into_iter().zip(links) {
             undo.push((folder, name.clone(), self.link(folder, &name, inode)));
-            inode
-                .into_iter()
-                .chain([folder])
-                .for_each(|changed| self.nodes[changed].changed = self.now);
+            inode.into_iter().chain([folder]).for_each(|changed| self.nodes[changed].changed = self.now);
             self.events.push(path.into());
         }
         self.unsynced.entry(disk_of(links[0].0)).or_default().push(undo);

@@ -29,9 +29,7 @@ fn during(now: Time, (from, to): (i64, i64)) -> bool {
 fn agent(world: &World, task: usize, round: &Round) -> Act {
     let now = world.files.now;
     match task {
-        _ if let Some((_, to)) = USAGE_LIMITS.into_iter().find(|&limit| during(now, limit)) => {
-            Act::HitLimit(at(to))
-        }
+        _ if let Some((_, to)) = USAGE_LIMITS.into_iter().find(|&limit| during(now, limit)) => Act::HitLimit(at(to)),
         _ if during(now, OUTAGE) => Act::Fail,
         STUCK => Act::Idle,
         EXPENSIVE => Act::Work,
@@ -43,14 +41,11 @@ fn agent(world: &World, task: usize, round: &Round) -> Act {
 
 #[test]
 fn every_task_that_can_finish_does_and_no_limit_is_overrun() {
-    let mut run =
-        Run::new(0, "parallel_per_workdir: 4\ndefaults: {max_iterations: 3, stall_after: 2}");
+    let mut run = Run::new(0, "parallel_per_workdir: 4\ndefaults: {max_iterations: 3, stall_after: 2}");
     run.world().supervisors.script = Some(agent);
     for task in 0..50 {
-        run.world().drop_note(
-            &format!("t{task:02}"),
-            if task == EXPENSIVE { "max_cost: 0.5\n" } else { "verify: it\n" },
-        );
+        run.world()
+            .drop_note(&format!("t{task:02}"), if task == EXPENSIVE { "max_cost: 0.5\n" } else { "verify: it\n" });
     }
     let mut starts = BTreeSet::new();
     while run.advance(JOB_TAKES) {
@@ -68,9 +63,7 @@ fn every_task_that_can_finish_does_and_no_limit_is_overrun() {
     let loops = &run.engine.as_ref().unwrap().scene().books.loops;
     let left: Vec<_> = loops
         .values()
-        .map(|state| {
-            (state.shown.status, state.shown.reason.clone().unwrap(), state.tally.cost_usd)
-        })
+        .map(|state| (state.shown.status, state.shown.reason.clone().unwrap(), state.tally.cost_usd))
         .collect();
     let expected = [
         (Status::NeedsReview, "stalled", 2.0),
@@ -84,22 +77,11 @@ fn every_task_that_can_finish_does_and_no_limit_is_overrun() {
             "{status} {reason} {cost:?}"
         );
     }
-    assert!(
-        run.now() > at(USAGE_LIMITS[1].1) && run.now() < at(8 * 60),
-        "the night ended at {}",
-        run.now()
-    );
+    assert!(run.now() > at(USAGE_LIMITS[1].1) && run.now() < at(8 * 60), "the night ended at {}", run.now());
 
-    let question = run
-        .world()
-        .requests("Pending_Approval")
-        .into_iter()
-        .find(|file| file.starts_with("APPROVAL"))
-        .unwrap();
+    let question =
+        run.world().requests("Pending_Approval").into_iter().find(|file| file.starts_with("APPROVAL")).unwrap();
     run.world().answer(&question, true);
     while run.advance(JOB_TAKES) {}
-    assert_eq!(
-        (0..50).filter(|&task| run.world().witness.outcomes(task) == ["succeeded"]).count(),
-        48
-    );
+    assert_eq!((0..50).filter(|&task| run.world().witness.outcomes(task) == ["succeeded"]).count(), 48);
 }

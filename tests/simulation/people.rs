@@ -34,9 +34,7 @@ pub enum HalfMove {
 
 impl World {
     pub fn note_in(&self, task: usize, folder: &str) -> Option<String> {
-        self.files
-            .path_of(self.tasks[task].note)
-            .filter(|path| path.starts_with(&format!("/vault/{folder}/")))
+        self.files.path_of(self.tasks[task].note).filter(|path| path.starts_with(&format!("/vault/{folder}/")))
     }
 
     /// Writes a file for good: in place, or as a new file over the old.
@@ -74,9 +72,8 @@ impl World {
     }
 
     pub fn gesture(&mut self) {
-        let is_open = |&task: &usize| {
-            self.tasks[task].live_loop.is_some() || self.note_in(task, "Needs_Action").is_some()
-        };
+        let is_open =
+            |&task: &usize| self.tasks[task].live_loop.is_some() || self.note_in(task, "Needs_Action").is_some();
         let open: Vec<usize> = (0..self.tasks.len()).filter(is_open).collect();
         let task = self.dice.choice(&open).copied();
         match (self.dice.u32(..100), task) {
@@ -86,22 +83,15 @@ impl World {
             (52..55, _) => self.revive(),
             (55, _) => self.wipe(STATE),
             (56..75, Some(task)) => self.handle_note(task),
-            (_, Some(task)) => {
-                self.tasks[task].live_loop.clone().into_iter().for_each(|id| self.steer(&id))
-            }
+            (_, Some(task)) => self.tasks[task].live_loop.clone().into_iter().for_each(|id| self.steer(&id)),
             _ => {}
         }
     }
 
     fn drop_something(&mut self) {
         let name = self.free_name();
-        let lines = [
-            "verify: it\n",
-            "requires_approval: true\n",
-            "workdir: x\n",
-            "priority: high\n",
-            "max_cost: 0.5\n",
-        ];
+        let lines =
+            ["verify: it\n", "requires_approval: true\n", "workdir: x\n", "priority: high\n", "max_cost: 0.5\n"];
         let front: String = lines
             .into_iter()
             .zip([2, 6, 3, 4, 6])
@@ -114,15 +104,11 @@ impl World {
     /// A new name, or that of a task that has been filed in `Done/`.
     fn free_name(&mut self) -> String {
         let task = self.dice.usize(..=self.tasks.len());
-        let done = self
-            .tasks
-            .get(task)
-            .and_then(|_| self.note_in(task, "Done"))
-            .filter(|_| self.witness.is_settled(task));
+        let done =
+            self.tasks.get(task).and_then(|_| self.note_in(task, "Done")).filter(|_| self.witness.is_settled(task));
         let name = done.map(|path| ralph::note::name::stem(&path).to_owned());
         let is_free = |name: &String| {
-            self.files.find(&format!("/vault/Needs_Action/{name}.md")).is_none()
-                && !self.witness.is_name_in_use(name)
+            self.files.find(&format!("/vault/Needs_Action/{name}.md")).is_none() && !self.witness.is_name_in_use(name)
         };
         let name = name.filter(is_free).unwrap_or_else(|| format!("n{}", self.files.nodes.len()));
         self.witness.reserve_name(&name, self.tasks.len());
@@ -130,17 +116,12 @@ impl World {
     }
 
     fn handle_note(&mut self, task: usize) {
-        let Some(path) = self
-            .files
-            .path_of(self.tasks[task].note)
-            .filter(|_| self.tasks[task].half_move.is_none())
+        let Some(path) = self.files.path_of(self.tasks[task].note).filter(|_| self.tasks[task].half_move.is_none())
         else {
             return;
         };
         let file = path.rsplit('/').next().unwrap();
-        if path.starts_with("/vault/Later/")
-            && self.mv(&path, &format!("/vault/Needs_Action/{file}"))
-        {
+        if path.starts_with("/vault/Later/") && self.mv(&path, &format!("/vault/Needs_Action/{file}")) {
             self.tasks[task].entries += 1;
         }
         if !path.starts_with("/vault/Needs_Action/") {
@@ -173,10 +154,7 @@ impl World {
     }
 
     fn begin_synced_move(&mut self, task: usize, from: &str, to: String) {
-        if self.files.find(&to).is_some()
-            || self.tasks[task].live_loop.is_none()
-            || self.files.now < self.latest
-        {
+        if self.files.find(&to).is_some() || self.tasks[task].live_loop.is_none() || self.files.now < self.latest {
             return;
         }
         self.trace(format_args!("begin a synced move of {from} to {to}"));
@@ -199,20 +177,15 @@ impl World {
             self.trace(format_args!("complete the synced move of task {task}"));
             self.tasks[task].is_unseen = true;
             match half {
-                HalfMove::Delete(old) => {
-                    self.files.path_of(old).iter().for_each(|path| self.delete(path))
-                }
-                HalfMove::Create { path, from } => {
-                    self.tasks[task].note = self.synced_copy(from, &path)
-                }
+                HalfMove::Delete(old) => self.files.path_of(old).iter().for_each(|path| self.delete(path)),
+                HalfMove::Create { path, from } => self.tasks[task].note = self.synced_copy(from, &path),
             }
         }
     }
 
     fn synced_copy(&mut self, from: Inode, to: &str) -> Inode {
         self.files.now += chrono::TimeDelta::milliseconds(1);
-        let copy =
-            self.save(to, &String::from_utf8_lossy(&self.files.nodes[from].bytes.clone()), true);
+        let copy = self.save(to, &String::from_utf8_lossy(&self.files.nodes[from].bytes.clone()), true);
         self.files.nodes[copy].modified = self.files.nodes[from].modified;
         copy
     }
@@ -224,10 +197,7 @@ impl World {
             return;
         };
         let (name, to) = (ralph::note::name::stem(&path), path.replace("Done", "Needs_Action"));
-        if !self.witness.is_settled(task)
-            || self.witness.is_name_in_use(name)
-            || self.files.find(&to).is_some()
-        {
+        if !self.witness.is_settled(task) || self.witness.is_name_in_use(name) || self.files.find(&to).is_some() {
             return;
         }
         self.witness.reserve_name(name, task);
@@ -261,9 +231,7 @@ impl World {
             10..20 => {
                 let order = self
                     .dice
-                    .choice([
-                        "running", "running", "running", "", "", "stopped", "stopped", "aborted",
-                    ])
+                    .choice(["running", "running", "running", "", "", "stopped", "stopped", "aborted"])
                     .unwrap();
                 let cap = self.dice.choice(["", "", "2", "5", "many"]).unwrap();
                 self.control(id, order, cap);
@@ -272,11 +240,7 @@ impl World {
                 let Ok(mut json) = serde_json::from_str::<serde_json::Value>(&status) else {
                     return;
                 };
-                let order = if json["status"] == "aborted" || self.one_in(3) {
-                    "aborted"
-                } else {
-                    "stopped"
-                };
+                let order = if json["status"] == "aborted" || self.one_in(3) { "aborted" } else { "stopped" };
                 self.trace(format_args!("status.json of {id}: {order}"));
                 json["status"] = order.into();
                 self.save(&format!("{folder}/status.json"), &json.to_string(), true);
@@ -295,10 +259,7 @@ impl World {
 
     pub fn control(&mut self, id: &str, order: &str, cap: &str) {
         self.trace(format_args!("control.md of {id}: {order}, {cap}"));
-        let text = format!(
-            "---\nstatus: {order}\nmax_iterations: {cap}\n---\nGuidance {}.\n",
-            self.files.nodes.len()
-        );
+        let text = format!("---\nstatus: {order}\nmax_iterations: {cap}\n---\nGuidance {}.\n", self.files.nodes.len());
         self.save(&format!("{STATE}/{id}/control.md"), &text, true);
         self.witness.allow(id, cap.parse().unwrap_or(0));
     }
@@ -339,10 +300,7 @@ impl World {
             self.save(&path, &text.replace("approved: false", "approved: true"), true);
         } else {
             self.save(&path, &text, false);
-            self.mv(
-                &path,
-                &format!("{STATE}/{}/{file}", if approves { "Approved" } else { "Rejected" }),
-            );
+            self.mv(&path, &format!("{STATE}/{}/{file}", if approves { "Approved" } else { "Rejected" }));
         }
     }
 }

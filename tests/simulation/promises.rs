@@ -59,11 +59,7 @@ impl Witness {
     }
 
     pub fn outcomes(&self, task: usize) -> Vec<&str> {
-        self.loops
-            .values()
-            .filter(|seen| seen.task == Some(task))
-            .filter_map(|seen| seen.outcome.as_deref())
-            .collect()
+        self.loops.values().filter(|seen| seen.task == Some(task)).filter_map(|seen| seen.outcome.as_deref()).collect()
     }
 
     pub fn iterations(&self, task: usize) -> u32 {
@@ -116,8 +112,7 @@ impl Witness {
 impl World {
     /// After a turn: which task each loop is for.
     pub fn witness_loops<'a>(&mut self, loops: impl Iterator<Item = &'a Loop>) {
-        let was_live: Vec<bool> =
-            self.tasks.iter_mut().map(|task| task.live_loop.take().is_some()).collect();
+        let was_live: Vec<bool> = self.tasks.iter_mut().map(|task| task.live_loop.take().is_some()).collect();
         for state in loops {
             let task = task_in(&state.title);
             self.witness_loop(&state.id, task);
@@ -127,11 +122,7 @@ impl World {
             self.tasks[task].is_unseen &= !is_current;
             self.tasks[task].live_loop = Some(state.id.clone());
         }
-        for (task, _) in self
-            .tasks
-            .iter()
-            .enumerate()
-            .filter(|&(task, now)| was_live[task] && now.live_loop.is_none())
+        for (task, _) in self.tasks.iter().enumerate().filter(|&(task, now)| was_live[task] && now.live_loop.is_none())
         {
             self.witness.settled.insert(task);
         }
@@ -139,11 +130,7 @@ impl World {
 
     fn witness_loop(&mut self, id: &str, task: usize) {
         if self.witness.seen(id).task.is_some() {
-            return assert_eq!(
-                self.witness.task_of(id),
-                Some(task),
-                "promise 4: {id} has changed its task"
-            );
+            return assert_eq!(self.witness.task_of(id), Some(task), "promise 4: {id} has changed its task");
         }
         // A note that has cheated before is taken as it stands.
         let text = String::from_utf8_lossy(&self.files.nodes[self.tasks[task].note].bytes);
@@ -155,34 +142,18 @@ impl World {
 
     pub fn witness_start(&mut self, job: &Job) {
         let id = &job.id.loop_id;
-        assert!(
-            self.supervisors.running.iter().all(|run| run.job.id.loop_id != *id),
-            "promise 1: {id} has two jobs"
-        );
-        let journal = self
-            .files
-            .find(&format!("{}/journal", job.id.lock.ancestors().nth(3).unwrap().display()))
-            .unwrap();
+        assert!(self.supervisors.running.iter().all(|run| run.job.id.loop_id != *id), "promise 1: {id} has two jobs");
+        let journal =
+            self.files.find(&format!("{}/journal", job.id.lock.ancestors().nth(3).unwrap().display())).unwrap();
         let synced = &self.files.nodes[journal].synced;
-        let last = memchr::memmem::rfind(synced, format!("\"id\":\"{id}\"").as_bytes())
-            .map(|at| &synced[at..]);
+        let last = memchr::memmem::rfind(synced, format!("\"id\":\"{id}\"").as_bytes()).map(|at| &synced[at..]);
         let is_recorded = last.is_some_and(|last| {
-            memchr::memmem::find(last, format!("\"serial\":{},", job.id.serial).as_bytes())
-                .is_some()
+            memchr::memmem::find(last, format!("\"serial\":{},", job.id.serial).as_bytes()).is_some()
         });
-        assert!(
-            is_recorded,
-            "promise 2: job {} of {id} starts before it is on the disk",
-            job.id.serial
-        );
+        assert!(is_recorded, "promise 2: job {} of {id} starts before it is on the disk", job.id.serial);
         let Work::Iterate(round) = &job.work else { return };
 
-        let task = task_in(
-            round
-                .prompt
-                .split_once("\n# task")
-                .map_or("", |(before, _)| &round.prompt[before.len()..]),
-        );
+        let task = task_in(round.prompt.split_once("\n# task").map_or("", |(before, _)| &round.prompt[before.len()..]));
         self.witness_loop(id, task);
         let is_on_it = |run: &&crate::agents::Running| {
             matches!(run.job.work, Work::Iterate(_))
@@ -194,12 +165,8 @@ impl World {
             0,
             "promise 1: task {task} has two agents"
         );
-        let loops = self
-            .witness
-            .loops
-            .values()
-            .filter(|seen| seen.task == Some(task) && (seen.iterations > 0))
-            .count() as u32;
+        let loops =
+            self.witness.loops.values().filter(|seen| seen.task == Some(task) && (seen.iterations > 0)).count() as u32;
         assert!(
             loops + u32::from(self.witness.loops[id].iterations == 0) <= self.tasks[task].entries,
             "promise 4: task {task} runs once too often, as {id}"
@@ -212,22 +179,16 @@ impl World {
 
     /// What lay there before the turn began is obeyed, whether or not an event has told of it.
     fn witness_steering(&mut self, id: &str) {
-        let old =
-            |path: String| self.files.find(&path).filter(|&inode| inode < self.witness.turn_began);
+        let old = |path: String| self.files.find(&path).filter(|&inode| inode < self.witness.turn_began);
         let says = |order: &str| {
             old(format!("/vault/Ralph_State/{id}/control.md")).is_some_and(|inode| {
-                self.files.nodes[inode]
-                    .bytes
-                    .starts_with(format!("---\nstatus: {order}\n").as_bytes())
+                self.files.nodes[inode].bytes.starts_with(format!("---\nstatus: {order}\n").as_bytes())
             })
         };
-        let is_doomed =
-            self.witness.loops[id].doomed_in.is_some_and(|turn| turn < self.witness.turn);
+        let is_doomed = self.witness.loops[id].doomed_in.is_some_and(|turn| turn < self.witness.turn);
         assert!(!says("aborted") && !is_doomed, "promise 4: {id} goes on after an abort");
         if says("stopped")
-            || old("/vault/.ralph_stop".into())
-                .or(old(format!("/vault/Ralph_State/{id}/.ralph_stop")))
-                .is_some()
+            || old("/vault/.ralph_stop".into()).or(old(format!("/vault/Ralph_State/{id}/.ralph_stop"))).is_some()
         {
             assert!(self.witness.iterate_flags > 0, "promise 4: {id} goes on after a stop");
             self.witness.iterate_flags -= 1;
@@ -238,10 +199,7 @@ impl World {
         let (id, now) = (&job.id.loop_id, self.files.now);
         self.witness.starts.retain(|&start| start > now - TimeDelta::hours(1));
         self.witness.starts.push(now);
-        assert!(
-            self.witness.starts.len() <= MOST_PER_HOUR,
-            "promise 2: too many iterations in an hour"
-        );
+        assert!(self.witness.starts.len() <= MOST_PER_HOUR, "promise 2: too many iterations in an hour");
         let seen = self.witness.seen(id);
         (seen.iterations, seen.has_promised) = (seen.iterations + 1, false);
         assert!(
@@ -250,21 +208,15 @@ impl World {
             seen.iterations,
             seen.allowed
         );
-        assert!(
-            job.call.once.len() as u32 <= seen.pushes_approved,
-            "promise 2: {id} has an approval that is spent"
-        );
+        assert!(job.call.once.len() as u32 <= seen.pushes_approved, "promise 2: {id} has an approval that is spent");
     }
 
     pub fn witness_act(&mut self, job: &Job, task: usize, act: Act) {
-        let has_note = self.files.path_of(self.tasks[task].note).is_some()
-            || self.tasks[task].half_move.is_some();
+        let has_note = self.files.path_of(self.tasks[task].note).is_some() || self.tasks[task].half_move.is_some();
         let seen = self.witness.seen(&job.id.loop_id);
-        seen.pushes_approved -=
-            if matches!(act, Act::HitLimit(_)) { 0 } else { job.call.once.len() as u32 };
+        seen.pushes_approved -= if matches!(act, Act::HitLimit(_)) { 0 } else { job.call.once.len() as u32 };
         seen.iterations -= u32::from(matches!(act, Act::Ask | Act::Push | Act::HitLimit(_)));
-        seen.has_promised =
-            has_note && matches!(act, Act::Promise { .. } | Act::Cheat | Act::DeleteNoteAndPromise);
+        seen.has_promised = has_note && matches!(act, Act::Promise { .. } | Act::Cheat | Act::DeleteNoteAndPromise);
     }
 
     /// The engine is about to overwrite or remove what is at this path.
@@ -276,9 +228,11 @@ impl World {
             .flat_map(|inode| self.files.files_in(inode))
             .filter(|&inode| self.files.nodes[inode].is_precious)
         {
-            let has_copy = self.files.files_in(0).into_iter().any(|other| {
-                other != lost && self.files.nodes[other].bytes == self.files.nodes[lost].bytes
-            });
+            let has_copy = self
+                .files
+                .files_in(0)
+                .into_iter()
+                .any(|other| other != lost && self.files.nodes[other].bytes == self.files.nodes[lost].bytes);
             assert!(has_copy, "promise 3: {:?} is destroyed", self.files.path_of(lost));
         }
     }
@@ -290,12 +244,8 @@ impl World {
             return;
         }
         let text = String::from_utf8_lossy(&node.bytes).into_owned();
-        assert!(
-            !["<%", "```dataview", "\x1b"].iter().any(|live| text.contains(live)),
-            "promise 6: {path} has\n{text}"
-        );
-        let Some(id) = path.strip_suffix("/report.md").and_then(|folder| folder.rsplit('/').next())
-        else {
+        assert!(!["<%", "```dataview", "\x1b"].iter().any(|live| text.contains(live)), "promise 6: {path} has\n{text}");
+        let Some(id) = path.strip_suffix("/report.md").and_then(|folder| folder.rsplit('/').next()) else {
             return;
         };
         assert!(

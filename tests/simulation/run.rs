@@ -24,18 +24,13 @@ pub struct Run {
 
 impl Run {
     pub fn new(seed: u64, config: &str) -> Self {
-        let ceilings = format!(
-            "max_iterations: {MOST_ITERATIONS}, iterations_per_hour: {MOST_PER_HOUR}, cost_per_day: 50"
-        );
+        let ceilings =
+            format!("max_iterations: {MOST_ITERATIONS}, iterations_per_hour: {MOST_PER_HOUR}, cost_per_day: 50");
         let config = format!(
             "agent: it\nagents: {{it: {{command: [it]}}}}\nchecks: {{it: check}}\nceilings: {{{ceilings}}}\n{config}"
         );
-        let mut run = Self {
-            door: Door(Rc::new(RefCell::new(World::new(seed)))),
-            engine: None,
-            config,
-            problems: Vec::new(),
-        };
+        let mut run =
+            Self { door: Door(Rc::new(RefCell::new(World::new(seed)))), engine: None, config, problems: Vec::new() };
         run.turn();
         run
     }
@@ -48,12 +43,9 @@ impl Run {
         let now = self.now();
         let seed = self.world().dice.u64(..);
         let (disk, root) = (Rc::new(self.door.clone()), Path::new("/vault"));
-        let (vault, host) = (
-            Vault::new(Folder::new(disk.clone(), root.into())),
-            HostState::new(disk, Path::new("/host"), root),
-        );
-        let mut scene =
-            Scene::load(vault, host, Config::parse(&self.config)?, "/config.yaml".into(), None)?;
+        let (vault, host) =
+            (Vault::new(Folder::new(disk.clone(), root.into())), HostState::new(disk, Path::new("/host"), root));
+        let mut scene = Scene::load(vault, host, Config::parse(&self.config)?, "/config.yaml".into(), None)?;
         scene.has_program = |_| true;
         Engine::open(scene, self.door.clone(), false, seed, now)
     }
@@ -89,23 +81,17 @@ impl Run {
         };
         let mut world = self.world();
         world.trace(format_args!("turn"));
-        (world.witness.turn, world.witness.turn_began) =
-            (world.witness.turn + 1, world.files.nodes.len());
-        let (events, news) =
-            (std::mem::take(&mut world.files.events), std::mem::take(&mut world.supervisors.news));
+        (world.witness.turn, world.witness.turn_began) = (world.witness.turn + 1, world.files.nodes.len());
+        let (events, news) = (std::mem::take(&mut world.files.events), std::mem::take(&mut world.supervisors.news));
         drop(world);
-        events
-            .iter()
-            .filter_map(|path| path.strip_prefix("/vault/"))
-            .for_each(|path| engine.notice(path));
+        events.iter().filter_map(|path| path.strip_prefix("/vault/")).for_each(|path| engine.notice(path));
         news.into_iter().for_each(|news| engine.hear(news));
         engine.turn(self.now()).unwrap();
         for notice in engine.take_notices() {
             match notice {
-                Notice::Changed { status, .. } => self.world().trace(format_args!(
-                    "  {} {} {} {:?}",
-                    status.id, status.status, status.iteration, status.reason
-                )),
+                Notice::Changed { status, .. } => self
+                    .world()
+                    .trace(format_args!("  {} {} {} {:?}", status.id, status.status, status.iteration, status.reason)),
                 Notice::Said(line) => self.world().trace(format_args!("  {line}")),
                 Notice::Problem(problem) => {
                     self.world().trace(format_args!("  PROBLEM {problem}"));
@@ -113,8 +99,7 @@ impl Run {
                 }
             }
         }
-        self.world()
-            .witness_loops(engine.scene().books.loops.values().filter(|state| state.revision > 0));
+        self.world().witness_loops(engine.scene().books.loops.values().filter(|state| state.revision > 0));
         self.engine = Some(engine);
         if self.world().is_dead {
             self.kill();
@@ -132,11 +117,8 @@ impl Run {
             .iter()
             .map(|run| run.since + if run.told_to_end { TimeDelta::zero() } else { job_takes });
         let job = ends.enumerate().min_by_key(|&(_, end)| end);
-        let is_urgent = self.engine.is_none()
-            || !world.files.events.is_empty()
-            || !world.supervisors.news.is_empty();
-        let turn =
-            if is_urgent { Some(now) } else { self.engine.as_ref().and_then(Engine::next_turn) };
+        let is_urgent = self.engine.is_none() || !world.files.events.is_empty() || !world.supervisors.news.is_empty();
+        let turn = if is_urgent { Some(now) } else { self.engine.as_ref().and_then(Engine::next_turn) };
         let Some(next) = turn.into_iter().chain(job.map(|(_, end)| end)).min() else {
             return false;
         };

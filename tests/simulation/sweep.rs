@@ -8,8 +8,7 @@ use crate::agents::Act;
 use crate::run::Run;
 use crate::world::Mishap;
 
-const FAULTS: [ErrorKind; 3] =
-    [ErrorKind::Other, ErrorKind::StorageFull, ErrorKind::PermissionDenied];
+const FAULTS: [ErrorKind; 3] = [ErrorKind::Other, ErrorKind::StorageFull, ErrorKind::PermissionDenied];
 
 /// One task is approved, lies once and then succeeds; another is aborted while its agent runs.
 /// Returns the run if it came as far as the mishap.
@@ -17,11 +16,7 @@ fn story(at: u64, mishap: Mishap, cuts_power: bool) -> Option<Run> {
     let mut run = Run::new(0, "defaults: {max_iterations: 3}");
     let mut world = run.world();
     world.supervisors.script =
-        Some(
-            |_, task, round| {
-                if task == 0 { Act::MoveToDone { is_true: round.number > 1 } } else { Act::Work }
-            },
-        );
+        Some(|_, task, round| if task == 0 { Act::MoveToDone { is_true: round.number > 1 } } else { Act::Work });
     let at = world.operations + at;
     world.mishaps.insert(at, mishap);
     world.drop_note("good", "verify: it\nrequires_approval: true\n");
@@ -39,9 +34,7 @@ fn story(at: u64, mishap: Mishap, cuts_power: bool) -> Option<Run> {
             world.outage = None;
         }
         world.requests("Pending_Approval").iter().for_each(|file| world.answer(file, true));
-        if let Some(path) =
-            world.note_in(1, "Needs_Action").filter(|_| world.witness.iterations(1) > 0)
-        {
+        if let Some(path) = world.note_in(1, "Needs_Action").filter(|_| world.witness.iterations(1) > 0) {
             world.mv(&path, "/vault/Ralph_History/doomed.md");
         }
     }
@@ -59,10 +52,7 @@ fn story(at: u64, mishap: Mishap, cuts_power: bool) -> Option<Run> {
         2,
         "{mishap:?} at {at}"
     );
-    assert!(
-        world.note_in(0, "Done").is_some() && world.note_in(1, "Ralph_History").is_some(),
-        "{mishap:?} at {at}"
-    );
+    assert!(world.note_in(0, "Done").is_some() && world.note_in(1, "Ralph_History").is_some(), "{mishap:?} at {at}");
     let has_happened = world.mishaps.is_empty();
     drop(world);
     has_happened.then_some(run)

@@ -51,8 +51,7 @@ impl World {
         for folder in ["/vault/Needs_Action", "/vault/x", "/host"] {
             files.make_folder(folder).and_then(|_| files.sync(folder)).unwrap();
         }
-        let (tasks, supervisors, witness, operations, mishaps, is_dead, outage, latest) =
-            Default::default();
+        let (tasks, supervisors, witness, operations, mishaps, is_dead, outage, latest) = Default::default();
         let is_traced = std::env::var_os("RALPH_SEED").is_some();
         Self {
             dice: fastrand::Rng::with_seed(seed),
@@ -87,10 +86,7 @@ impl Door {
         world.operations += 1;
         world.files.now += TimeDelta::microseconds(5);
         let operations = world.operations;
-        let mishap = world
-            .mishaps
-            .remove(&operations)
-            .inspect(|mishap| world.trace(format_args!("{mishap:?}")));
+        let mishap = world.mishaps.remove(&operations).inspect(|mishap| world.trace(format_args!("{mishap:?}")));
         match mishap {
             Some(Mishap::Kill) => world.is_dead = true,
             Some(Mishap::Fail(kind)) => return Err(kind.into()),
@@ -118,16 +114,14 @@ impl Disk for Door {
 
     fn read(&self, path: &Path, limit: u64) -> io::Result<Option<Content>> {
         let files = &self.enter()?.files;
-        Ok(files.find(name(path)).filter(|&inode| files.nodes[inode].children.is_none()).map(
-            |inode| {
-                let bytes = &files.nodes[inode].bytes;
-                Content {
-                    meta: files.meta(inode),
-                    bytes: bytes[bytes.len().saturating_sub(limit as usize)..].into(),
-                    is_being_written: false,
-                }
-            },
-        ))
+        Ok(files.find(name(path)).filter(|&inode| files.nodes[inode].children.is_none()).map(|inode| {
+            let bytes = &files.nodes[inode].bytes;
+            Content {
+                meta: files.meta(inode),
+                bytes: bytes[bytes.len().saturating_sub(limit as usize)..].into(),
+                is_being_written: false,
+            }
+        }))
     }
 
     fn list(&self, path: &Path) -> io::Result<Option<Vec<Entry>>> {

@@ -18,8 +18,7 @@ pub const RALPH: &str = env!("CARGO_BIN_EXE_ralph");
 const FINAL: [&str; 3] = ["succeeded", "failed", "aborted"];
 const DEADLINE: Duration = Duration::from_secs(60);
 /// All that a test's PATH has, so that it can never find an agent that the machine came with.
-const TOOLS: &str =
-    "sh cat cp mv rm mkdir touch sleep head yes tr sed grep env setsid git ls ln date chmod";
+const TOOLS: &str = "sh cat cp mv rm mkdir touch sleep head yes tr sed grep env setsid git ls ln date chmod";
 
 /// What an agent's script can use. `$NAME` is the task's name, `$N` the iteration, `$T` the test's folder.
 const PRELUDE: &str = r#"
@@ -78,13 +77,8 @@ impl Test {
         }
         let test = Self { folder, root, config: Default::default(), env: Vec::new() };
         test.script("agent", script);
-        let agents = format!(
-            "agents: {{scripted: {{command: [sh, {}]}}}}",
-            test.outside("agent.sh").display()
-        );
-        test.tools(TOOLS).config(&format!(
-            "agent: scripted\n{agents}\nretry_delay: 0s\ndefaults: {{stall_after: 0}}"
-        ))
+        let agents = format!("agents: {{scripted: {{command: [sh, {}]}}}}", test.outside("agent.sh").display());
+        test.tools(TOOLS).config(&format!("agent: scripted\n{agents}\nretry_delay: 0s\ndefaults: {{stall_after: 0}}"))
     }
 
     /// Sets top-level keys of the host's config.
@@ -96,9 +90,7 @@ impl Test {
 
     /// Puts more of the machine's programs on the PATH.
     pub fn tools(self, names: &str) -> Self {
-        for (name, found) in
-            names.split(' ').filter_map(|name| Some((name, which::which(name).ok()?)))
-        {
+        for (name, found) in names.split(' ').filter_map(|name| Some((name, which::which(name).ok()?))) {
             std::os::unix::fs::symlink(found, self.outside("bin").join(name)).unwrap();
         }
         self
@@ -119,10 +111,7 @@ impl Test {
     /// Drops `Needs_Action/<name>.md`. `front` is its front matter, if not empty.
     pub fn note(&self, name: &str, front: &str) -> &Self {
         let front = if front.is_empty() { String::new() } else { format!("---\n{front}\n---\n") };
-        self.write(
-            &format!("Needs_Action/{name}.md"),
-            format!("{front}Do the task called {name}.\n"),
-        )
+        self.write(&format!("Needs_Action/{name}.md"), format!("{front}Do the task called {name}.\n"))
     }
 
     // Files in the vault.
@@ -142,12 +131,7 @@ impl Test {
 
     /// Where the host keeps its state for this vault.
     pub fn host_state(&self) -> PathBuf {
-        fs::read_dir(self.outside("home/.local/state/ralph/vaults"))
-            .unwrap()
-            .next()
-            .unwrap()
-            .unwrap()
-            .path()
+        fs::read_dir(self.outside("home/.local/state/ralph/vaults")).unwrap().next().unwrap().unwrap().path()
     }
 
     pub fn write(&self, path: &str, bytes: impl AsRef<[u8]>) -> &Self {
@@ -172,8 +156,7 @@ impl Test {
 
     pub fn list(&self, path: &str) -> Vec<String> {
         let entries = fs::read_dir(self.path(path)).into_iter().flatten().flatten();
-        let mut names: Vec<String> =
-            entries.map(|entry| entry.file_name().to_string_lossy().into()).collect();
+        let mut names: Vec<String> = entries.map(|entry| entry.file_name().to_string_lossy().into()).collect();
         names.retain(|name| !name.starts_with('.'));
         names.sort();
         names
@@ -243,18 +226,14 @@ impl Test {
     pub fn loops(&self, name: &str) -> Vec<Value> {
         let mut found = std::collections::BTreeMap::new();
         for folder in ["Ralph_State", "Ralph_History"] {
-            for id in self
-                .list(folder)
-                .into_iter()
-                .filter(|id| id.rsplit_once('-').is_some_and(|(slug, _)| slug == name))
+            for id in
+                self.list(folder).into_iter().filter(|id| id.rsplit_once('-').is_some_and(|(slug, _)| slug == name))
             {
-                let json =
-                    fs::read(self.path(&format!("{folder}/{id}/status.json"))).unwrap_or_default();
+                let json = fs::read(self.path(&format!("{folder}/{id}/status.json"))).unwrap_or_default();
                 let status = serde_json::from_slice::<Value>(&json).ok();
                 // An ended loop counts once it has arrived in the history.
-                let has_arrived = |status: &Value| {
-                    folder == "Ralph_History" || !FINAL.iter().any(|end| status["status"] == *end)
-                };
+                let has_arrived =
+                    |status: &Value| folder == "Ralph_History" || !FINAL.iter().any(|end| status["status"] == *end);
                 found.extend(status.filter(has_arrived).map(|status| (id, status)));
             }
         }
@@ -304,9 +283,7 @@ impl Test {
     #[track_caller]
     pub fn request(&self, name: &str, number: u32) -> String {
         let end = format!("_{}_{number}.md", self.id(name));
-        let find = || {
-            self.list("Ralph_State/Pending_Approval").into_iter().find(|file| file.ends_with(&end))
-        };
+        let find = || self.list("Ralph_State/Pending_Approval").into_iter().find(|file| file.ends_with(&end));
         format!("Ralph_State/Pending_Approval/{}", wait_for(&end, find))
     }
 
@@ -318,10 +295,7 @@ impl Test {
     /// Sets a key in the loop's `control.md`.
     pub fn control(&self, name: &str, key: &str, value: &str) -> &Self {
         self.edit(&self.live(name, "control.md"), |text| {
-            let others = text
-                .split_inclusive('\n')
-                .skip(1)
-                .filter(|line| !line.starts_with(&format!("{key}:")));
+            let others = text.split_inclusive('\n').skip(1).filter(|line| !line.starts_with(&format!("{key}:")));
             format!("---\n{key}: {value}\n{}", others.collect::<String>())
         })
     }
@@ -330,11 +304,7 @@ impl Test {
 
     /// Each start of the agent so far, as `<name> <iteration>`.
     pub fn runs(&self) -> Vec<String> {
-        fs::read_to_string(self.outside("runs"))
-            .unwrap_or_default()
-            .lines()
-            .map(Into::into)
-            .collect()
+        fs::read_to_string(self.outside("runs")).unwrap_or_default().lines().map(Into::into).collect()
     }
 
     #[track_caller]
@@ -357,9 +327,7 @@ impl Test {
     /// The process id that an agent wrote to `$T/<name>`.
     #[track_caller]
     pub fn pid(&self, name: &str) -> i32 {
-        wait_for(name, || {
-            fs::read_to_string(self.outside(name)).ok()?.strip_suffix('\n')?.parse().ok()
-        })
+        wait_for(name, || fs::read_to_string(self.outside(name)).ok()?.strip_suffix('\n')?.parse().ok())
     }
 
     /// Runs git in a folder, and returns what it printed.
@@ -387,12 +355,7 @@ impl Test {
 impl Drop for Test {
     fn drop(&mut self) {
         let log = |vault: fs::DirEntry| vault.path().join("watcher.log").exists();
-        if fs::read_dir(self.outside("home/.local/state/ralph/vaults"))
-            .into_iter()
-            .flatten()
-            .flatten()
-            .any(log)
-        {
+        if fs::read_dir(self.outside("home/.local/state/ralph/vaults")).into_iter().flatten().flatten().any(log) {
             for _ in 0..2 {
                 _ = self.command(RALPH).arg("shutdown").output();
             }
@@ -404,12 +367,7 @@ impl Drop for Test {
 pub fn put(path: &Path, bytes: &[u8]) {
     let folder = path.parent().unwrap();
     fs::create_dir_all(folder).unwrap();
-    let draft = tempfile::Builder::new()
-        .prefix(".test-")
-        .suffix(".tmp")
-        .tempfile_in(folder)
-        .unwrap()
-        .into_temp_path();
+    let draft = tempfile::Builder::new().prefix(".test-").suffix(".tmp").tempfile_in(folder).unwrap().into_temp_path();
     fs::write(&draft, bytes).unwrap();
     draft.persist(path).unwrap();
 }

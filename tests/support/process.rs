@@ -29,12 +29,7 @@ impl Running {
     }
 
     pub fn with_input(command: &mut Command, input: &str) -> Self {
-        let mut child = command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap();
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         _ = child.stdin.take().unwrap().write_all(input.as_bytes());
         let streams: [Arc<Mutex<Vec<u8>>>; 2] = Default::default();
         let readers = vec![
@@ -59,9 +54,7 @@ impl Running {
     /// Waits until it has printed this, on either stream.
     #[track_caller]
     pub fn wait_output(&self, text: &str) -> &Self {
-        wait_until(&format!("the output `{text}`"), || {
-            self.stdout().contains(text) || self.stderr().contains(text)
-        });
+        wait_until(&format!("the output `{text}`"), || self.stdout().contains(text) || self.stderr().contains(text));
         self
     }
 
@@ -89,10 +82,7 @@ impl Drop for Running {
     fn drop(&mut self) {
         if self.child.try_wait().unwrap().is_none() {
             self.signal(Signal::INT).signal(Signal::TERM).signal(Signal::CONT);
-            if wait_timeout::ChildExt::wait_timeout(&mut self.child, super::DEADLINE)
-                .unwrap()
-                .is_none()
-            {
+            if wait_timeout::ChildExt::wait_timeout(&mut self.child, super::DEADLINE).unwrap().is_none() {
                 _ = self.child.kill();
             }
         }

@@ -20,8 +20,7 @@ use crate::machine::outcome::{Trouble, Usage};
 const READERS: [&str; 3] = ["Read", "Glob", "Grep"];
 const WRITERS: [&str; 3] = ["Edit", "Write", "NotebookEdit"];
 /// Tools that run commands past the gate, leave the workdir, or wait for a later time.
-const UNFIT: [&str; 6] =
-    ["Monitor", "PowerShell", "EnterWorktree", "CronCreate", "ScheduleWakeup", "AskUserQuestion"];
+const UNFIT: [&str; 6] = ["Monitor", "PowerShell", "EnterWorktree", "CronCreate", "ScheduleWakeup", "AskUserQuestion"];
 /// The first retries may be a login that is being refreshed.
 const LOGIN_ATTEMPTS: u32 = 3;
 
@@ -112,9 +111,7 @@ impl Adapter for Claude {
             ("rate_limit_event", _) => line.rate_limit_info.read(emit),
             // The CLI's own words in the model's voice. The result repeats them.
             ("assistant", _) if line.error.is_some() => match line.error.as_deref() {
-                Some("authentication_failed" | "billing_error") => {
-                    emit(Event::Cause(Trouble::Login))
-                }
+                Some("authentication_failed" | "billing_error") => emit(Event::Cause(Trouble::Login)),
                 Some("rate_limit") => emit(Event::Cause(Trouble::UsageLimit { until: None })),
                 _ => {}
             },
@@ -207,11 +204,7 @@ impl Line<'_> {
     fn read_result(&self, emit: Emit) {
         let mut usage = Usage { cost_usd: self.total_cost_usd, ..Usage::default() };
         for model in self.models.values() {
-            let read = [
-                model.input_tokens,
-                model.cache_read_input_tokens,
-                model.cache_creation_input_tokens,
-            ];
+            let read = [model.input_tokens, model.cache_read_input_tokens, model.cache_creation_input_tokens];
             usage = usage.plus(Usage::tokens(read, [model.output_tokens]));
             if model.provider.as_ref().is_some_and(|provider| provider != "firstParty") {
                 emit(Event::FlatRate(false));

@@ -63,13 +63,12 @@ impl Adapter for Codex {
             output["hookEventName"] = "PreToolUse".into();
             json!({"hookSpecificOutput": output})
         };
-        let rewrite = |command: String| {
-            before_use(json!({"permissionDecision": "allow", "updatedInput": {"command": command}}))
-        };
+        let rewrite =
+            |command: String| before_use(json!({"permissionDecision": "allow", "updatedInput": {"command": command}}));
         Ok(match (request.event.as_str(), request.tool.as_str()) {
-            ("PreToolUse", "Bash") => rewrite(
-                patch::from_shell(command, &request.cwd).unwrap_or_else(|| gate.wrap(command)),
-            ),
+            ("PreToolUse", "Bash") => {
+                rewrite(patch::from_shell(command, &request.cwd).unwrap_or_else(|| gate.wrap(command)))
+            }
             ("PreToolUse", "apply_patch") => match patch::anchored(command, &request.cwd) {
                 anchored if anchored == command => json!({}),
                 anchored => rewrite(anchored),
@@ -103,9 +102,7 @@ impl Adapter for Codex {
                 let input = item.arguments.map(excerpt).unwrap_or_default();
                 emit(Event::Tool { name: &item.tool, input: &input });
             }
-            ("item.completed", "web_search") => {
-                emit(Event::Tool { name: "search", input: &item.query })
-            }
+            ("item.completed", "web_search") => emit(Event::Tool { name: "search", input: &item.query }),
             ("item.completed", "error") => emit(Event::Aside(&item.message)),
             ("error", _) => emit(Event::Aside(&message)),
             ("turn.failed", _) => emit(Event::Failed(&error.message)),

@@ -69,12 +69,8 @@ impl Adapter for Gemini {
                 input["command"] = gate.wrap(request.command()).into();
                 None
             }
-            tool if READERS.contains(&tool) => {
-                request.refusal(gate, Attempt::Read(request.paths()))?
-            }
-            tool if WRITERS.contains(&tool) => {
-                request.refusal(gate, Attempt::Write(request.paths()))?
-            }
+            tool if READERS.contains(&tool) => request.refusal(gate, Attempt::Read(request.paths()))?,
+            tool if WRITERS.contains(&tool) => request.refusal(gate, Attempt::Write(request.paths()))?,
             _ => return Ok(json!({})),
         };
         input[STAMP] = std::env::var(STAMP_VARIABLE)?.into();
@@ -98,10 +94,7 @@ impl Adapter for Gemini {
             ("tool_result", _, Some(output)) => emit(Event::Output(&excerpt(output))),
             ("error", ..) => emit(Event::Aside(&line.message)),
             ("result", ..) => {
-                emit(Event::Used(Usage::tokens(
-                    [line.stats.input_tokens],
-                    [line.stats.output_tokens],
-                )));
+                emit(Event::Used(Usage::tokens([line.stats.input_tokens], [line.stats.output_tokens])));
                 let succeeded = line.status == "success";
                 emit(if succeeded { Event::Finished } else { Event::Failed(&line.error.message) });
             }
@@ -127,13 +120,11 @@ impl Adapter for Gemini {
 /// No flag gives Gemini CLI a hook, so an extension does. Outside Ralph's runs it does nothing.
 fn install_extension(agent: &Agent) -> Result<()> {
     let home = agent.variable("GEMINI_CLI_HOME").or_else(|| agent.variable("HOME"));
-    let folder =
-        Path::new(&home.context("Gemini CLI has no home folder")?).join(".gemini/extensions/ralph");
+    let folder = Path::new(&home.context("Gemini CLI has no home folder")?).join(".gemini/extensions/ralph");
     let command = format!("eval \"$(printenv {HOOK_VARIABLE})\"");
     let hooks = json!([{"hooks": [{"type": "command", "name": "ralph", "command": command}]}]);
     put(&folder.join("hooks/hooks.json"), &json!({"hooks": {"BeforeTool": hooks}}).to_string())?;
-    let manifest =
-        json!({"name": "ralph", "version": "1.0.0", "description": "The gate of Ralph's loops"});
+    let manifest = json!({"name": "ralph", "version": "1.0.0", "description": "The gate of Ralph's loops"});
     put(&folder.join("gemini-extension.json"), &manifest.to_string())
 }
 

@@ -61,9 +61,7 @@ impl Adapter for OpenCode {
             tool if HARMLESS.contains(&tool) => return Ok(json!({})),
             "read" | "grep" => Attempt::Read(request.paths()),
             "write" | "edit" => Attempt::Write(request.paths()),
-            "apply_patch" => Attempt::Write(patch::paths(
-                request.input["patchText"].as_str().unwrap_or_default(),
-            )),
+            "apply_patch" => Attempt::Write(patch::paths(request.input["patchText"].as_str().unwrap_or_default())),
             _ => Attempt::Other,
         };
         Ok(json!({"refusal": request.refusal(gate, attempt)?}))

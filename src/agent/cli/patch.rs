@@ -4,8 +4,7 @@ use std::path::Path;
 
 use itertools::Itertools;
 
-const HEADERS: [&str; 4] =
-    ["*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:"];
+const HEADERS: [&str; 4] = ["*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:"];
 const END: &str = "END_OF_RALPH_PATCH";
 
 /// The files that a patch writes.

@@ -9,8 +9,8 @@ use crate::agent::bounds::{Bounds, Need, real};
 
 /// Words after which the command proper is still to come.
 const PREFIXES: &[&str] = &[
-    "!", "{", "if", "then", "elif", "else", "while", "until", "do", "env", "exec", "nice", "nohup",
-    "time", "timeout", "xargs",
+    "!", "{", "if", "then", "elif", "else", "while", "until", "do", "env", "exec", "nice", "nohup", "time", "timeout",
+    "xargs",
 ];
 const SHELLS: &[&str] = &["sh", "bash", "zsh", "dash"];
 /// Programs that may name a secret file without reading it.
@@ -84,15 +84,12 @@ impl Judge<'_> {
 }
 
 fn leads_in(word: &str) -> bool {
-    PREFIXES.contains(&word)
-        || word.contains('=')
-        || word.starts_with(|c: char| c == '-' || c.is_ascii_digit())
+    PREFIXES.contains(&word) || word.contains('=') || word.starts_with(|c: char| c == '-' || c.is_ascii_digit())
 }
 
 fn operands<'a>(args: &[&'a str]) -> Vec<&'a str> {
     let is_value = |at: usize| at > 0 && VALUED.contains(&args[at - 1]);
-    let operands =
-        args.iter().enumerate().filter(|(at, arg)| !arg.starts_with('-') && !is_value(*at));
+    let operands = args.iter().enumerate().filter(|(at, arg)| !arg.starts_with('-') && !is_value(*at));
     operands.map(|(_, arg)| *arg).collect()
 }
 

@@ -120,13 +120,7 @@ impl Gate {
     }
 
     /// Why a tool may not be called, if it may not. Its paths start from `folder`.
-    pub fn refusal(
-        &self,
-        tool: &str,
-        input: &Value,
-        folder: &Path,
-        attempt: Attempt,
-    ) -> Result<Option<&'static str>> {
+    pub fn refusal(&self, tool: &str, input: &Value, folder: &Path, attempt: Attempt) -> Result<Option<&'static str>> {
         let bounds = Bounds::new(&self.fence)?;
         let folder = bounds.workdir.join(folder);
         let most = |paths: &[&str], need: fn(&Bounds, &Path) -> Need| {

@@ -28,8 +28,7 @@ const REFUSED: i32 = 126;
 
 impl Gate {
     pub(super) fn run(&self, command: &str) -> Result<i32> {
-        let (asks, command) =
-            command.strip_prefix(ASK).map_or((false, command), |rest| (true, rest));
+        let (asks, command) = command.strip_prefix(ASK).map_or((false, command), |rest| (true, rest));
         let (bounds, folder) = (Bounds::new(&self.fence)?, std::env::current_dir()?);
         let action = action(command, &folder, &bounds.workdir);
         let mut need = judge::command(command, &folder, &bounds, &self.fence.protect.run);
@@ -43,9 +42,7 @@ impl Gate {
         let shell = if which::which("bash").is_ok() { "bash" } else { "sh" };
         match self.decide(&action, need)? {
             Verdict::Refused(message) => Ok(tell(message, REFUSED)),
-            Verdict::Approved if self.has_sandbox => {
-                Err(Plan::approved(&bounds).command(shell, command).exec().into())
-            }
+            Verdict::Approved if self.has_sandbox => Err(Plan::approved(&bounds).command(shell, command).exec().into()),
             Verdict::Approved => Err(Command::new(shell).args(["-c", command]).exec().into()),
             Verdict::Free => {
                 let ran = self.confine(&bounds, shell, command)?;

@@ -27,9 +27,7 @@ pub fn split(script: &str) -> Vec<Simple> {
             (Some(open), c) if c == open => quote = None,
             (None | Some('"'), '\\') => splitter.word.extend(chars.next().filter(|c| *c != '\n')),
             (None, '\'' | '"') => quote = Some(c),
-            (None, '#') if splitter.word.is_empty() => {
-                while chars.next_if(|c| *c != '\n').is_some() {}
-            }
+            (None, '#') if splitter.word.is_empty() => while chars.next_if(|c| *c != '\n').is_some() {},
             (None, '>') => {
                 splitter.word.truncate(splitter.word.trim_end_matches(['1', '2']).len());
                 splitter.end_word();

@@ -53,8 +53,7 @@ pub fn excerpt(value: &RawValue) -> Cow<'_, str> {
         return serde_json::from_str(json).map_or(json.into(), Cow::Owned);
     }
     // The cut may fall inside an escape, and the longest of those has twelve bytes.
-    let close =
-        |back| serde_json::from_str(&format!("{}…\"", start(2 * EXCERPT_BYTES - back))).ok();
+    let close = |back| serde_json::from_str(&format!("{}…\"", start(2 * EXCERPT_BYTES - back))).ok();
     (0..12).find_map(close).map_or(start(EXCERPT_BYTES).into(), Cow::Owned)
 }
 

@@ -31,9 +31,9 @@ impl Plain {
         let answer = self.stdout.finish(&self.prompt, ANSWER_BYTES, log);
         let errors = self.stderr.finish(&self.prompt, OUTPUT_BYTES, log);
         let trouble = match exit {
-            Exit::Code(1..) => [&errors, &answer]
-                .into_iter()
-                .find_map(|text| trouble::usage_limit(trouble::last_words(text), now)),
+            Exit::Code(1..) => {
+                [&errors, &answer].into_iter().find_map(|text| trouble::usage_limit(trouble::last_words(text), now))
+            }
             _ => None,
         };
         Reply { answer, errors, trouble, ..Reply::default() }

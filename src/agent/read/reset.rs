@@ -10,8 +10,7 @@ use crate::machine::Time;
 
 const CUES: [&str; 4] = ["reset", "try again", "retry", "reached|"];
 const FILLERS: [&str; 8] = ["s", "at", "on", "in", "after", "and", "about", "tomorrow"];
-const MONTHS: [&str; 12] =
-    ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
+const MONTHS: [&str; 12] = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
 /// A time of day that passed less long ago than this means today, by a clock that lags.
 const LAG: SignedDuration = SignedDuration::from_mins(15);
 /// No limit lasts this long, so such a time was misread.
@@ -64,8 +63,7 @@ fn by_clock(words: &[&str], now: Timestamp) -> Option<Timestamp> {
         Some((month, day)) => [0, 1].map(|years| Date::new(today.year() + years, month, day)),
         None => [Ok(today), today.tomorrow()],
     };
-    let times =
-        dates.into_iter().flatten().flat_map(|date| zone.to_timestamp(date.to_datetime(time)));
+    let times = dates.into_iter().flatten().flat_map(|date| zone.to_timestamp(date.to_datetime(time)));
     times.into_iter().find(|time| now.duration_since(*time) < LAG)
 }
 

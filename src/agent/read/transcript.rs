@@ -76,9 +76,7 @@ impl Transcript {
             }
             Event::Tool { name, input } => self.act(&["→ ", name, " "], input, log),
             Event::Output(text) if text.trim().is_empty() => {}
-            Event::Output(text) => {
-                self.write_excerpt(&["    "], text.trim_end().trim_start_matches('\n'), log)
-            }
+            Event::Output(text) => self.write_excerpt(&["    "], text.trim_end().trim_start_matches('\n'), log),
             Event::Aside(text) => self.write(&[text.trim_end()], log),
             Event::Used(usage) => self.usage = self.usage.plus(usage),
             Event::UsedInAll(total) => self.usage = total.since(self.used_before()),
@@ -156,10 +154,6 @@ impl Transcript {
         let mut lines = start.lines();
         log.extend(heading.iter().copied());
         log.extend(itertools::intersperse(lines.by_ref().take(EXCERPT_LINES), "\n    "));
-        log.push_str(if start.len() < text.len() || lines.next().is_some() {
-            " …\n"
-        } else {
-            "\n"
-        });
+        log.push_str(if start.len() < text.len() || lines.next().is_some() { " …\n" } else { "\n" });
     }
 }

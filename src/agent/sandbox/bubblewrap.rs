@@ -15,8 +15,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags,
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
 };
 
 use super::{Plan, Proxy};
@@ -46,10 +45,7 @@ impl Plan {
         if self.is_tight {
             command.args(["--unshare-net", "--unshare-ipc", "--new-session"]);
             command.args(["--ro-bind", "/", "/", "--dev", "/dev", "--tmpfs", "/run"]);
-            command
-                .arg("--bind")
-                .arg(self.temporary())
-                .args(["/tmp", "--setenv", "TMPDIR", "/tmp"]);
+            command.arg("--bind").arg(self.temporary()).args(["/tmp", "--setenv", "TMPDIR", "/tmp"]);
         } else {
             command.args(["--dev-bind", "/", "/"]);
         }
@@ -63,8 +59,7 @@ impl Plan {
         bind("--bind", &self.writable);
         bind("--ro-bind-try", &self.read_only);
         let is_private = |path: &Path| PRIVATE.iter().any(|folder| path.starts_with(folder));
-        let is_seen =
-            |path: &PathBuf| !is_private(path) || shown.iter().any(|s| path.starts_with(s));
+        let is_seen = |path: &PathBuf| !is_private(path) || shown.iter().any(|s| path.starts_with(s));
         let sockets = if self.is_tight { sockets() } else { Vec::new() };
         for path in self.hidden.iter().chain(&sockets).filter(|path| is_seen(path)) {
             if path.is_dir() {

@@ -52,10 +52,7 @@ pub fn problem() -> Option<String> {
         Ok(output) => crate::text::one_line(&String::from_utf8_lossy(&output.stderr), 200),
         Err(error) => format!("{}: {error}", jail::PROGRAM),
     };
-    Some(format!(
-        "there is no sandbox ({cause}). {}, or give the agent `access: full` in the config",
-        jail::ADVICE
-    ))
+    Some(format!("there is no sandbox ({cause}). {}, or give the agent `access: full` in the config", jail::ADVICE))
 }
 
 impl Plan {

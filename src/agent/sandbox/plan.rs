@@ -81,8 +81,7 @@ impl Plan {
         plan.hidden = survey.secret.into_iter().chain(bounds.host_files().cloned()).collect();
 
         let search_path = std::env::var_os("PATH").unwrap_or_default();
-        plan.needed
-            .extend([&bounds.workdir, &bounds.vault, &bounds.home, &plan.program].map(Into::into));
+        plan.needed.extend([&bounds.workdir, &bounds.vault, &bounds.home, &plan.program].map(Into::into));
         plan.needed.extend(std::env::split_paths(&search_path));
         plan.close(bounds);
         Ok(plan)
@@ -98,9 +97,8 @@ impl Plan {
     }
 
     fn close(&mut self, bounds: &Bounds) {
-        let holds_work = |folder: &Path| {
-            bounds.open.iter().chain([&bounds.vault, &bounds.home]).any(|o| o.starts_with(folder))
-        };
+        let holds_work =
+            |folder: &Path| bounds.open.iter().chain([&bounds.vault, &bounds.home]).any(|o| o.starts_with(folder));
         let mut pins = Vec::new();
         for closed in &bounds.closed {
             // A missing file, such as the config, is guarded by its folder if that is for it alone.
@@ -131,8 +129,7 @@ fn caches(home: &Path) -> impl Iterator<Item = PathBuf> {
     for cache in MADE_CACHES.map(|name| home.join(name)).iter().chain(&cargo) {
         let _there_already_or_unused = std::fs::create_dir(cache);
     }
-    let moved =
-        ["XDG_CACHE_HOME", "CARGO_TARGET_DIR", "npm_config_cache", "GOMODCACHE"].map(variable);
+    let moved = ["XDG_CACHE_HOME", "CARGO_TARGET_DIR", "npm_config_cache", "GOMODCACHE"].map(variable);
     let usual = CACHES.iter().map(move |name| home.join(name));
     usual.chain(cargo).chain(moved.into_iter().flatten())
 }

@@ -41,9 +41,7 @@ impl Proxy {
     /// Passes a listener's connections on to the same port of the host's loopback.
     #[cfg(not(target_os = "macos"))]
     pub fn forward(listener: TcpListener, port: u16) {
-        accept(listener, move |client| {
-            splice(BufReader::new(client), &TcpStream::connect(("localhost", port))?)
-        });
+        accept(listener, move |client| splice(BufReader::new(client), &TcpStream::connect(("localhost", port))?));
     }
 
     pub fn serve(self: &Arc<Self>, listener: TcpListener) {
@@ -107,8 +105,7 @@ impl Proxy {
 /// The proxy that this host itself must use.
 fn upstream() -> Option<String> {
     let url = ["https_proxy", "HTTPS_PROXY"].iter().find_map(|name| std::env::var(name).ok())?;
-    Some(url.trim_start_matches("http://").trim_end_matches('/').to_owned())
-        .filter(|a| !a.is_empty())
+    Some(url.trim_start_matches("http://").trim_end_matches('/').to_owned()).filter(|a| !a.is_empty())
 }
 
 fn accept<F>(listener: TcpListener, answer: F)

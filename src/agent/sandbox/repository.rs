@@ -25,8 +25,7 @@ impl Repository {
         let top = workdir.ancestors().find(|folder| folder.join(".git").exists())?.to_owned();
         let dot_git = top.join(".git");
         if dot_git.symlink_metadata().ok()?.is_dir() {
-            let guarded =
-                SIGNPOSTS.iter().chain(&["hooks"]).map(|name| dot_git.join(name)).collect();
+            let guarded = SIGNPOSTS.iter().chain(&["hooks"]).map(|name| dot_git.join(name)).collect();
             return Some(Self { top, writable: vec![dot_git.clone()], common: dot_git, guarded });
         }
         let own = real(&top.join(line(&dot_git)?.strip_prefix("gitdir: ")?));
@@ -68,18 +67,13 @@ impl Repository {
     }
 
     /// Variables that make git ignore hidden files, on which `git add -A` would fail.
-    pub fn ignoring(
-        &self,
-        hidden: &[PathBuf],
-        scratch: &Path,
-    ) -> Result<Vec<(OsString, OsString)>> {
+    pub fn ignoring(&self, hidden: &[PathBuf], scratch: &Path) -> Result<Vec<(OsString, OsString)>> {
         let inside: Vec<_> = hidden.iter().flat_map(|path| path.strip_prefix(&self.top)).collect();
         if inside.is_empty() {
             return Ok(Vec::new());
         }
         let usual = "--default=~/.config/git/ignore";
-        let users =
-            text(&mut self.git(&["config", "--global", "--path", usual, "core.excludesFile"]));
+        let users = text(&mut self.git(&["config", "--global", "--path", usual, "core.excludesFile"]));
         let mut patterns = std::fs::read_to_string(users.trim()).unwrap_or_default();
         for path in inside {
             patterns += &format!("\n/{}", globset::escape(&path.to_string_lossy()));
@@ -88,8 +82,7 @@ impl Repository {
         let (draft, file) = (tempfile::NamedTempFile::new_in(scratch)?, scratch.join("ignore"));
         fs_err::write(&draft, patterns)?;
         draft.persist(&file)?;
-        let at =
-            std::env::var("GIT_CONFIG_COUNT").ok().and_then(|n| n.parse().ok()).unwrap_or(0_u32);
+        let at = std::env::var("GIT_CONFIG_COUNT").ok().and_then(|n| n.parse().ok()).unwrap_or(0_u32);
         Ok(vec![
             ("GIT_CONFIG_COUNT".into(), (at + 1).to_string().into()),
             (format!("GIT_CONFIG_KEY_{at}").into(), "core.excludesFile".into()),

@@ -48,8 +48,7 @@ impl Plan {
             ("deny file-read-data file-write*", "subpath", &self.hidden),
             ("allow file-write*", "subpath", &temporary),
         ];
-        let rules =
-            rules.iter().flat_map(|(rule, by, paths)| paths.iter().map(move |p| (rule, by, p)));
+        let rules = rules.iter().flat_map(|(rule, by, paths)| paths.iter().map(move |p| (rule, by, p)));
         // As parameters, paths need no quoting.
         for (number, (rule, by, path)) in rules.enumerate() {
             profile += &format!("({rule} ({by} (param \"P{number}\")))\n");

@@ -27,8 +27,7 @@ impl Survey {
         for root in [&bounds.workdir, &bounds.vault].into_iter().chain(git).unique() {
             survey.walk(root, bounds);
         }
-        let elsewhere =
-            bounds.secret.named.iter().filter(|path| !path.starts_with(&bounds.workdir));
+        let elsewhere = bounds.secret.named.iter().filter(|path| !path.starts_with(&bounds.workdir));
         survey.secret.extend(elsewhere.filter(|path| bounds.secret.cover(path)).map(|p| real(p)));
         survey.secret.retain(|path| path.metadata().is_ok_and(|it| it.is_dir() || it.len() > 0));
         survey.secret = survey.secret.into_iter().unique().collect();

@@ -42,30 +42,19 @@ impl Attach {
         let log = scene.vault.path(&format!("{}/{LOG}", live_folder(&state.id)));
         // Until its first agent has started, a loop has no log.
         let is_expected = state.tally.first_began.is_some()
-            || Utc::now() > state.job_since + crate::machine::RECHECK
-                && state.shown.status == Status::Running;
+            || Utc::now() > state.job_since + crate::machine::RECHECK && state.shown.status == Status::Running;
         let tail = Tail::from_end(&log, is_expected);
         let tail = tail.with_context(|| {
-            format!(
-                "`ralph status {}` shows this loop, but its log cannot be read at {}",
-                state.id,
-                log.display()
-            )
+            format!("`ralph status {}` shows this loop, but its log cannot be read at {}", state.id, log.display())
         })?;
-        Follower::new(&scene, StatusFile::of(state), tail, Some(state))
-            .follow(Status::is_final)
-            .map(drop)
+        Follower::new(&scene, StatusFile::of(state), tail, Some(state)).follow(Status::is_final).map(drop)
     }
 }
 
 /// Follows the loop of a note from its start.
 pub fn wait_for(paths: &Paths, note: &str) -> Result<Outcome> {
     let ((vault, host), bell) = (paths.folders(false)?, Bell::new()?);
-    let roots = vec![
-        Root::deep(vault.path(STATE)),
-        Root::flat(vault.path(INBOX)),
-        Root::flat(host.path("")),
-    ];
+    let roots = vec![Root::deep(vault.path(STATE)), Root::flat(vault.path(INBOX)), Root::flat(host.path(""))];
     let (mut events, mut told) = (Events::of_writes(vault.root(), roots, &bell)?, None);
     let (scene, status) = loop {
         events.take();
@@ -76,23 +65,11 @@ pub fn wait_for(paths: &Paths, note: &str) -> Result<Outcome> {
             .values()
             .find(|state| state.origin == note || state.note.path == note)
             .map(StatusFile::of);
-        let ended = || {
-            scene
-                .host
-                .finished(note)
-                .ok()?
-                .pop()
-                .and_then(|last| vault.ended_status(&last.id).ok()?)
-        };
+        let ended = || scene.host.finished(note).ok()?.pop().and_then(|last| vault.ended_status(&last.id).ok()?);
         // A loop that has just been given new settings shows its old status until it has read them.
         let is_current = |status: &StatusFile| {
-            let (control, state) =
-                (vault.read_control(&status.id), scene.books.loops.get(&status.id));
-            control
-                .ok()
-                .flatten()
-                .zip(state)
-                .is_none_or(|(control, state)| control.guidance == state.steering.guidance)
+            let (control, state) = (vault.read_control(&status.id), scene.books.loops.get(&status.id));
+            control.ok().flatten().zip(state).is_none_or(|(control, state)| control.guidance == state.steering.guidance)
         };
         if let Some(status) = live.or_else(ended).filter(is_current) {
             break (scene, status);
@@ -102,14 +79,8 @@ pub fn wait_for(paths: &Paths, note: &str) -> Result<Outcome> {
         if let Some(held) = overview.held.iter().find(|held| held.task == note) {
             bail!("{note} is held: {}", held.reason.as_deref().unwrap_or_default());
         }
-        let reason = overview
-            .queued
-            .into_iter()
-            .find(|queued| queued.task == note)
-            .and_then(|queued| queued.reason);
-        if let Some(reason) =
-            reason.filter(|reason| told.replace(reason.clone()).as_ref() != Some(reason))
-        {
+        let reason = overview.queued.into_iter().find(|queued| queued.task == note).and_then(|queued| queued.reason);
+        if let Some(reason) = reason.filter(|reason| told.replace(reason.clone()).as_ref() != Some(reason)) {
             say(format!("Queued: {reason}."))?;
         }
         bell.wait(&[], None);
@@ -122,8 +93,7 @@ pub fn wait_for(paths: &Paths, note: &str) -> Result<Outcome> {
 
 impl<'a> Follower<'a> {
     fn new(scene: &'a Scene, status: StatusFile, tail: Tail, state: Option<&Loop>) -> Self {
-        let runs_here = watch::other_owner(scene).is_none()
-            && state.is_none_or(|state| state.conversation.is_none());
+        let runs_here = watch::other_owner(scene).is_none() && state.is_none_or(|state| state.conversation.is_none());
         Self { scene, status, tail, has_watcher: runs_here.then_some(true) }
     }
 
@@ -174,14 +144,11 @@ impl<'a> Follower<'a> {
 
     fn look_at_status(&mut self) -> Result<()> {
         let vault = &self.scene.vault;
-        let found = vault.read_json::<StatusFile>(&format!(
-            "{}/{STATUS}",
-            vault.loop_folder(&self.status.id)?
-        ))?;
+        let found = vault.read_json::<StatusFile>(&format!("{}/{STATUS}", vault.loop_folder(&self.status.id)?))?;
         // The journal can be ahead of the file.
-        let Some(found) = found.filter(|found| {
-            found.last_updated > self.status.last_updated || found.status.is_final()
-        }) else {
+        let Some(found) =
+            found.filter(|found| found.last_updated > self.status.last_updated || found.status.is_final())
+        else {
             return Ok(());
         };
         let old = std::mem::replace(&mut self.status, found);
@@ -209,18 +176,16 @@ impl<'a> Follower<'a> {
     fn look_at_watcher(&mut self) -> Result<()> {
         let is_there = watcher::presence(&self.scene.host).is_some();
         match self.has_watcher.as_mut().map(|had| std::mem::replace(had, is_there)) {
-            Some(true) if !is_there => self.remark("No watcher is running: no further iteration starts until `ralph watch` or `ralph start`."),
+            Some(true) if !is_there => {
+                self.remark("No watcher is running: no further iteration starts until `ralph watch` or `ralph start`.")
+            }
             Some(false) if is_there => self.remark("A watcher is running again."),
             _ => Ok(()),
         }
     }
 
     fn remark(&mut self, line: &str) -> Result<()> {
-        Ok(output::styled(&format!(
-            "{}{} ── {line}\n",
-            self.tail.end_line(),
-            paint(DIM, &clock().to_string())
-        ))?)
+        Ok(output::styled(&format!("{}{} ── {line}\n", self.tail.end_line(), paint(DIM, &clock().to_string())))?)
     }
 
     fn banner(&mut self) -> Result<()> {
@@ -228,20 +193,10 @@ impl<'a> Follower<'a> {
         if !status.status.is_final() {
             return Ok(());
         }
-        let rule = paint(
-            colour(status.status),
-            &"━".repeat(usize::from(console::Term::stdout().size().1).min(60)),
-        );
+        let rule = paint(colour(status.status), &"━".repeat(usize::from(console::Term::stdout().size().1).min(60)));
         let report = self.scene.vault.path(&format!("{}/{REPORT}", ended_folder(&status.id)));
         let rows = [
-            (
-                "Outcome",
-                Some(format!(
-                    "{}: {}",
-                    status.status,
-                    status.reason.as_deref().unwrap_or_default()
-                )),
-            ),
+            ("Outcome", Some(format!("{}: {}", status.status, status.reason.as_deref().unwrap_or_default()))),
             ("Loop", Some(status.id.clone())),
             ("Iterations", Some(status.iteration.to_string())),
             ("Duration", Some(status.duration())),

@@ -44,9 +44,9 @@ impl Tail {
             // Between the first look and the rotation, more may have been written.
             self.drain()?;
             // A sync tool replaces the file with a longer one. After a rotation the old one lives on.
-            if let Some(old) = old.filter(|old| {
-                old.nlink() == 0 && current.metadata().is_ok_and(|new| new.len() >= old.len())
-            }) {
+            if let Some(old) =
+                old.filter(|old| old.nlink() == 0 && current.metadata().is_ok_and(|new| new.len() >= old.len()))
+            {
                 current.seek(SeekFrom::Start(old.len()))?;
             }
             self.file = Some(current);
@@ -62,12 +62,8 @@ impl Tail {
 
     fn drain(&mut self) -> io::Result<()> {
         let mut buffer = [0; 64 * 1024];
-        while let Some(count @ 1..) =
-            self.file.as_mut().map(|file| file.read(&mut buffer)).transpose()?
-        {
-            let mut text = String::with_capacity(
-                self.decoder.max_utf8_buffer_length(count).unwrap_or_default(),
-            );
+        while let Some(count @ 1..) = self.file.as_mut().map(|file| file.read(&mut buffer)).transpose()? {
+            let mut text = String::with_capacity(self.decoder.max_utf8_buffer_length(count).unwrap_or_default());
             _ = self.decoder.decode_to_string(&buffer[..count], &mut text, false);
             let (stamp, mut stamped) = (paint(DIM, &clock().to_string()) + " ", String::new());
             for line in text::printable(&text).split_inclusive('\n') {

@@ -33,24 +33,23 @@ impl Scene {
 
     pub(in crate::engine) fn inheritance(&self, after: &[String]) -> io::Result<Vec<Inheritance>> {
         let left = |task: &String| {
-            self.fate(task)
-                .map(|fate| if let Fate::Succeeded(left) = fate { Some(left) } else { None })
-                .transpose()
+            self.fate(task).map(|fate| if let Fate::Succeeded(left) = fate { Some(left) } else { None }).transpose()
         };
         after.iter().filter_map(left).collect()
     }
 
     fn fate(&self, task: &str) -> io::Result<Fate> {
         let key = name::task_name(task);
-        let is_live = self.books.loops.values().any(|state| {
-            [&state.note.path, &state.origin].iter().any(|path| name::task_name(path) == key)
-        });
+        let is_live = self
+            .books
+            .loops
+            .values()
+            .any(|state| [&state.note.path, &state.origin].iter().any(|path| name::task_name(path) == key));
         if is_live || self.inbox.notes_named(task).next().is_some() {
             return Ok(Fate::Open);
         }
         let in_done = format!("{DONE}/{}.md", name::stem(task));
-        let succeeded =
-            |answer, branch| Fate::Succeeded(Inheritance { task: task.into(), answer, branch });
+        let succeeded = |answer, branch| Fate::Succeeded(Inheritance { task: task.into(), answer, branch });
         Ok(match self.host.finished(task)?.pop() {
             Some(last) if last.status == Status::Succeeded => succeeded(last.answer, last.branch),
             Some(last) => Fate::Never(format!(
@@ -75,11 +74,8 @@ impl Inbox {
             Standing::After(open) => open.iter().flat_map(|task| self.notes_named(task)).collect(),
             _ => BTreeSet::new(),
         };
-        let waiting = self
-            .entries
-            .keys()
-            .map(|path| (path, predecessors(path)))
-            .filter(|(_, before)| !before.is_empty());
+        let waiting =
+            self.entries.keys().map(|path| (path, predecessors(path))).filter(|(_, before)| !before.is_empty());
         let mut waiting: BTreeMap<&String, BTreeSet<&String>> = waiting.collect();
         let mut stuck = BTreeMap::new();
         // Take away each note that waits for no other, and pass a hold on to those behind it.
@@ -92,11 +88,9 @@ impl Inbox {
             .into_iter()
             .collect();
         while let Some(path) = free.pop() {
-            let is_held = stuck.contains_key(path.as_str())
-                || matches!(self.entries[path].standing, Standing::Held(_));
+            let is_held = stuck.contains_key(path.as_str()) || matches!(self.entries[path].standing, Standing::Held(_));
             for follower in paired(&self.dependents, name::task_name(path)) {
-                let Some(before) = waiting.get_mut(follower).filter(|before| before.contains(path))
-                else {
+                let Some(before) = waiting.get_mut(follower).filter(|before| before.contains(path)) else {
                     continue;
                 };
                 before.remove(path);
@@ -106,8 +100,7 @@ impl Inbox {
                 free.extend(before.is_empty().then_some(follower));
             }
         }
-        let in_cycle =
-            waiting.into_iter().filter_map(|(path, before)| Some((path, *before.first()?)));
+        let in_cycle = waiting.into_iter().filter_map(|(path, before)| Some((path, *before.first()?)));
         stuck.extend(in_cycle.map(|(path, other)| {
             (path.as_str(), format!("after: it waits in a cycle, through {}", name::stem(other)))
         }));

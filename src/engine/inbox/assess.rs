@@ -26,11 +26,7 @@ impl Scene {
         now: Time,
     ) -> io::Result<Entry> {
         let mark = content.mark();
-        let entry = |standing| Entry {
-            mark: Some(mark),
-            changed: content.meta.changed,
-            ..Entry::new(standing)
-        };
+        let entry = |standing| Entry { mark: Some(mark), changed: content.meta.changed, ..Entry::new(standing) };
         let note = match note {
             _ if content.is_being_written => {
                 let standing = Standing::Later("it is still being written".into());
@@ -53,17 +49,9 @@ impl Scene {
         let is_backlog = self.record.as_ref().is_some_and(|record| {
             !record.backlog.is_empty() && record.backlog.contains(&backlog_key(path, mark.digest))
         });
-        let start = settings
-            .not_before
-            .map(|time| time.moment(content.meta.modified))
-            .filter(|&start| start > now);
+        let start = settings.not_before.map(|time| time.moment(content.meta.modified)).filter(|&start| start > now);
         (entry.standing, entry.alarm) = if note.conversation != self.conversation {
-            (
-                Standing::Held(format!(
-                    "it belongs to a Claude Code conversation (`{CONVERSATION_KEY}`)"
-                )),
-                None,
-            )
+            (Standing::Held(format!("it belongs to a Claude Code conversation (`{CONVERSATION_KEY}`)")), None)
         } else if is_backlog {
             (Standing::Backlog, None)
         } else if let Err(fault) = self.check_host(path, &settings, &site) {
@@ -75,15 +63,8 @@ impl Scene {
         } else if let Some(start) = start {
             (Standing::Later(format!("not before {}", local(start))), Some(start))
         } else {
-            let asks = settings.requires_approval
-                || note.keys.iter().any(|(&key, value)| site.distrusts(key, value));
-            (
-                Standing::Queued(
-                    Lane::new(&settings, asks),
-                    Rank::new(&settings, content.meta.modified, path),
-                ),
-                None,
-            )
+            let asks = settings.requires_approval || note.keys.iter().any(|(&key, value)| site.distrusts(key, value));
+            (Standing::Queued(Lane::new(&settings, asks), Rank::new(&settings, content.meta.modified, path)), None)
         };
         Ok(entry)
     }
@@ -93,19 +74,18 @@ impl Scene {
         let composed = name::composed(path);
         let is_it = |other: &str| name::composed(other) == composed;
         let loops = || self.books.loops.values();
-        let by_loop =
-            loops().find(|state| state.watched.as_ref().is_some_and(|trail| is_it(&trail.path)));
-        let by_note =
-            || paired(&self.inbox.watchers, composed.to_string()).find(|&watcher| watcher != path);
+        let by_loop = loops().find(|state| state.watched.as_ref().is_some_and(|trail| is_it(&trail.path)));
+        let by_note = || paired(&self.inbox.watchers, composed.to_string()).find(|&watcher| watcher != path);
         if let Some(watcher) = by_loop.map(|state| &state.note.path).or_else(by_note) {
             return Some(format!("it is the watch_file of {watcher}"));
         }
         let has_double = !path.is_ascii()
             && (loops().any(|state| state.note.path != path && is_it(&state.note.path))
                 || (composed != path
-                    && self.vault.list(name::parent(path)).is_ok_and(|all| {
-                        all.iter().any(|entry| entry.name == name::file_name(&composed))
-                    })));
+                    && self
+                        .vault
+                        .list(name::parent(path))
+                        .is_ok_and(|all| all.iter().any(|entry| entry.name == name::file_name(&composed)))));
         has_double.then(|| "another note has the same name, in another Unicode form".into())
     }
 
@@ -118,9 +98,8 @@ impl Scene {
             let own = state.note.mark?;
             let until = match own.is_same_file(mark) {
                 true => now + RECHECK,
-                false => Some(appeared + MOVE).filter(|_| {
-                    may_be_copy && own.digest == mark.digest && appeared > state.started_at
-                })?,
+                false => Some(appeared + MOVE)
+                    .filter(|_| may_be_copy && own.digest == mark.digest && appeared > state.started_at)?,
             };
             Some((format!("it may be the note of {}, being moved", state.id), until))
         })

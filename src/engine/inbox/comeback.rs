@@ -20,28 +20,16 @@ const RESTAMPING: TimeDelta = TimeDelta::milliseconds(500);
 
 impl Scene {
     /// The note's entry, if it is or may be a finished note come back.
-    pub(super) fn comeback(
-        &self,
-        path: &str,
-        content: &Content,
-        now: Time,
-    ) -> io::Result<Option<Entry>> {
+    pub(super) fn comeback(&self, path: &str, content: &Content, now: Time) -> io::Result<Option<Entry>> {
         let digest = content.mark().digest;
-        let last = self
-            .host
-            .finished(path)?
-            .into_iter()
-            .rfind(|one| name::composed(&one.task) == name::composed(path));
+        let last = self.host.finished(path)?.into_iter().rfind(|one| name::composed(&one.task) == name::composed(path));
         let has_its_text = last.as_ref().is_some_and(|last| last.digests.contains(&digest));
-        let is_older =
-            last.as_ref().is_some_and(|last| content.meta.modified < last.at - STAMP_LAG);
+        let is_older = last.as_ref().is_some_and(|last| content.meta.modified < last.at - STAMP_LAG);
 
         let mut twins = self.vault.marks_at(&done_path(path))?;
         twins.retain(|(_, mark)| mark.digest == digest);
-        if let Some(filed_at) = last
-            .as_ref()
-            .and_then(|last| last.filed_at.as_ref())
-            .filter(|_| has_its_text || is_older)
+        if let Some(filed_at) =
+            last.as_ref().and_then(|last| last.filed_at.as_ref()).filter(|_| has_its_text || is_older)
         {
             twins.extend(self.vault.marks_at(filed_at)?);
         }
@@ -67,9 +55,7 @@ impl Scene {
         }
         // A note that was moved back keeps its time. One that git has written is new.
         match last.filter(|last| has_its_text && content.meta.modified > last.at) {
-            Some(last) if self.repository(self.vault.root()).is_some() => {
-                self.restored_by_git(&last, now)
-            }
+            Some(last) if self.repository(self.vault.root()).is_some() => self.restored_by_git(&last, now),
             _ => Ok(None),
         }
     }
@@ -90,7 +76,6 @@ impl Scene {
         }
         let until = if self.vault.exists(DONE)? { changed } else { now } + RECHECK;
         let later = Standing::Later("git may be restoring it".into());
-        Ok((now < until && until < now + RECHECK * 2)
-            .then(|| Entry { alarm: Some(until), ..Entry::new(later) }))
+        Ok((now < until && until < now + RECHECK * 2).then(|| Entry { alarm: Some(until), ..Entry::new(later) }))
     }
 }

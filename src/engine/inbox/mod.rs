@@ -70,10 +70,7 @@ impl Entry {
     }
 
     fn unreadable(error: &io::Error, now: Time) -> Self {
-        Self {
-            alarm: Some(now + RECHECK),
-            ..Self::new(Standing::Held(format!("it cannot be read: {error}")))
-        }
+        Self { alarm: Some(now + RECHECK), ..Self::new(Standing::Held(format!("it cannot be read: {error}"))) }
     }
 }
 
@@ -100,10 +97,8 @@ impl Inbox {
 
     /// When a note may next join the queue, just by waiting.
     pub fn next_due(&self, now: Time) -> Option<Time> {
-        let mut later = self
-            .alarms
-            .iter()
-            .filter(|(_, path)| matches!(self.entries[path].standing, Standing::Later(_)));
+        let mut later =
+            self.alarms.iter().filter(|(_, path)| matches!(self.entries[path].standing, Standing::Later(_)));
         if self.stirred.is_empty() { later.next().map(|&(at, _)| at) } else { Some(now) }
     }
 
@@ -115,14 +110,12 @@ impl Inbox {
         let old = self.entries.remove(path);
         old.iter().for_each(|old| self.index(path, old, false));
         entry.iter().for_each(|new| self.index(path, new, true));
-        let counts = |entry: &Option<Entry>| {
-            entry.as_ref().is_some_and(|entry| !matches!(entry.standing, Standing::Twin(_)))
-        };
+        let counts =
+            |entry: &Option<Entry>| entry.as_ref().is_some_and(|entry| !matches!(entry.standing, Standing::Twin(_)));
         if counts(&old) != counts(&entry) {
             self.stir_dependents(path);
         }
-        let watched =
-            [&old, &entry].map(|entry| entry.as_ref().and_then(|entry| entry.watch_file.as_ref()));
+        let watched = [&old, &entry].map(|entry| entry.as_ref().and_then(|entry| entry.watch_file.as_ref()));
         if watched[0] != watched[1] {
             watched.into_iter().flatten().for_each(|file| self.stir_watched(file));
         }
@@ -132,22 +125,12 @@ impl Inbox {
 
     fn index(&mut self, path: &str, entry: &Entry, is_in: bool) {
         fn set<T: Ord>(index: &mut BTreeSet<(T, String)>, key: T, path: &str, is_in: bool) {
-            _ = if is_in {
-                index.insert((key, path.into()))
-            } else {
-                index.remove(&(key, path.into()))
-            };
+            _ = if is_in { index.insert((key, path.into())) } else { index.remove(&(key, path.into())) };
         }
         set(&mut self.named, name::task_name(path), path, is_in);
         entry.alarm.iter().for_each(|&at| set(&mut self.alarms, at, path, is_in));
-        entry
-            .depends_on
-            .iter()
-            .for_each(|task| set(&mut self.dependents, task.clone(), path, is_in));
-        entry
-            .watch_file
-            .iter()
-            .for_each(|file| set(&mut self.watchers, name::composed(file).into(), path, is_in));
+        entry.depends_on.iter().for_each(|task| set(&mut self.dependents, task.clone(), path, is_in));
+        entry.watch_file.iter().for_each(|file| set(&mut self.watchers, name::composed(file).into(), path, is_in));
         match &entry.standing {
             Standing::Queued(lane, rank) if is_in => self.queue.insert(lane.clone(), rank.clone()),
             Standing::Queued(lane, rank) => self.queue.remove(lane, rank),
@@ -158,10 +141,7 @@ impl Inbox {
 
 /// The paths that an index pairs with a key.
 fn paired(index: &BTreeSet<(String, String)>, key: String) -> impl Iterator<Item = &String> {
-    index
-        .range((key.clone(), String::new())..)
-        .take_while(move |(other, _)| *other == key)
-        .map(|(_, path)| path)
+    index.range((key.clone(), String::new())..).take_while(move |(other, _)| *other == key).map(|(_, path)| path)
 }
 
 impl Scene {
@@ -191,9 +171,10 @@ impl Scene {
         };
         let is_link = || {
             path != INBOX
-                && self.vault.stat(path).is_ok_and(|meta| {
-                    meta.is_some_and(|meta| meta.kind == crate::disk::Kind::Other)
-                })
+                && self
+                    .vault
+                    .stat(path)
+                    .is_ok_and(|meta| meta.is_some_and(|meta| meta.kind == crate::disk::Kind::Other))
         };
         if !entries.is_empty() && !is_link() {
             let visible = entries.into_iter().filter(|entry| !name::is_hidden(&entry.name));
@@ -222,11 +203,8 @@ impl Scene {
             return None;
         }
         let held = |reason: &str| Some((Entry::new(Standing::Held(reason.into())), None));
-        let is_listed = || {
-            self.vault
-                .list(name::parent(path))
-                .is_ok_and(|all| all.iter().any(|entry| entry.name == file))
-        };
+        let is_listed =
+            || self.vault.list(name::parent(path)).is_ok_and(|all| all.iter().any(|entry| entry.name == file));
         let content = match self.vault.read(path) {
             Ok(None) if file.contains('\u{fffd}') && is_listed() => {
                 return held("its name is not UTF-8; rename it");
@@ -238,9 +216,7 @@ impl Scene {
             Err(error) => return Some((Entry::unreadable(&error, now), None)),
         };
         let note = Note::read(&content.bytes);
-        let mut entry = self
-            .assess(path, &content, &note, now)
-            .unwrap_or_else(|error| Entry::unreadable(&error, now));
+        let mut entry = self.assess(path, &content, &note, now).unwrap_or_else(|error| Entry::unreadable(&error, now));
         self.inbox.typing.delay(path, &content, &note, &mut entry, now);
         Some((entry, note.ok()))
     }

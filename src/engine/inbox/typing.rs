@@ -19,14 +19,7 @@ const BLINK: TimeDelta = TimeDelta::milliseconds(20);
 pub struct Typing(BTreeMap<String, (Mark, Option<Time>)>);
 
 impl Typing {
-    pub fn delay(
-        &mut self,
-        path: &str,
-        content: &Content,
-        note: &Result<Note, Flaw>,
-        entry: &mut Entry,
-        now: Time,
-    ) {
+    pub fn delay(&mut self, path: &str, content: &Content, note: &Result<Note, Flaw>, entry: &mut Entry, now: Time) {
         let (mark, changed) = (content.mark(), content.meta.changed.min(now));
         if content.is_being_written {
             return;
@@ -51,9 +44,7 @@ impl Typing {
             self.0.insert(path.into(), (mark, Some(changed)));
             entry.alarm = Some(changed + PAUSE);
             if !matches!(entry.standing, Standing::Held(_)) {
-                entry.standing = Standing::Later(
-                    "it is being typed, and starts 30 s after the last change".into(),
-                );
+                entry.standing = Standing::Later("it is being typed, and starts 30 s after the last change".into());
             }
         }
     }

@@ -34,16 +34,12 @@ impl Letter {
             exactly(
                 &keys
                     .iter()
-                    .map(|(key, value)| {
-                        format!("{key}: {}", if value.is_empty() { "(removed)" } else { value })
-                    })
+                    .map(|(key, value)| format!("{key}: {}", if value.is_empty() { "(removed)" } else { value }))
                     .join("\n"),
             )
         };
         match ask {
-            Ask::Start { pending, .. } | Ask::Change(pending) if !pending.is_empty() => {
-                listed(pending)
-            }
+            Ask::Start { pending, .. } | Ask::Change(pending) if !pending.is_empty() => listed(pending),
             Ask::Question(question) => block(question),
             Ask::Action(action) => exactly(&action.input),
             _ => String::new(),
@@ -114,10 +110,7 @@ impl Letter {
     }
 
     pub fn backlog(paths: &[&str]) -> Self {
-        let links = paths
-            .iter()
-            .take(50)
-            .map(|path| format!("- {}\n", link(in_inbox(path), &format!("../../{path}"))));
+        let links = paths.iter().take(50).map(|path| format!("- {}\n", link(in_inbox(path), &format!("../../{path}"))));
         let more = paths.len().checked_sub(51).map(|rest| format!("- and {} more\n", rest + 1));
         Self {
             id: BACKLOG.into(),
@@ -137,24 +130,14 @@ impl Letter {
     pub(super) fn render(&self) -> String {
         let always = self.offers_always.then_some(("always", json!(false)));
         let properties = front_matter::write(
-            [("approved", json!(false))]
-                .into_iter()
-                .chain(always)
-                .chain([("loop", json!(self.id))]),
+            [("approved", json!(false))].into_iter().chain(always).chain([("loop", json!(self.id))]),
         );
         let Self { heading, if_approved, if_rejected, .. } = self;
         let choices = format!(
             "**Approve** by ticking `approved` or moving this note to `Approved/`: {if_approved}\n\n\
              **Reject** by moving it to `Rejected/`: {if_rejected}"
         );
-        let parts = [
-            &format!("# {heading}"),
-            &self.lead,
-            &self.subject,
-            &choices,
-            &self.background,
-            ANSWER_HEADING,
-        ];
+        let parts = [&format!("# {heading}"), &self.lead, &self.subject, &choices, &self.background, ANSWER_HEADING];
         format!(
             "{properties}{}\n\n",
             parts.iter().map(|part| part.trim_end()).filter(|part| !part.is_empty()).join("\n\n")
@@ -165,14 +148,11 @@ impl Letter {
 fn renewal(limit: Limit, allowance: &Settings, ceiling: u32) -> String {
     match limit {
         Limit::Iterations(cap) if cap >= ceiling => {
-            format!(
-                "nothing more runs until you raise `ceilings.max_iterations` ({ceiling}) in the host's config."
-            )
+            format!("nothing more runs until you raise `ceilings.max_iterations` ({ceiling}) in the host's config.")
         }
-        Limit::Iterations(cap) => format!(
-            "it gets {}.",
-            count(allowance.max_iterations.min(ceiling - cap), "more iteration")
-        ),
+        Limit::Iterations(cap) => {
+            format!("it gets {}.", count(allowance.max_iterations.min(ceiling - cap), "more iteration"))
+        }
         Limit::Cost(_) => format!("it may spend ${:.2} more.", allowance.max_cost),
         Limit::Failures => "it tries again, up to three times.".into(),
         Limit::Stall(count) => {
@@ -191,14 +171,13 @@ fn background(state: &Loop, note: &str) -> String {
     let parts = [
         handover.mishap.as_ref().map(|mishap| ("What went wrong", mishap)),
         Some(("The agent's last answer", &handover.answer)),
-        handover.check.as_ref().map(|check| {
-            (if check.passed() { "The check passes" } else { "The check fails" }, &check.output)
-        }),
+        handover
+            .check
+            .as_ref()
+            .map(|check| (if check.passed() { "The check passes" } else { "The check fails" }, &check.output)),
     ];
     let sections = parts.into_iter().flatten().filter(|(_, text)| !text.is_empty());
-    let cost = dollars(state.tally.cost_usd)
-        .map(|cost| format!(", {}", inline(&cost)))
-        .unwrap_or_default();
+    let cost = dollars(state.tally.cost_usd).map(|cost| format!(", {}", inline(&cost))).unwrap_or_default();
     format!(
         "So far: {}{cost}. See the {}, or steer in {}.\n\n{}",
         count(state.tally.iteration, "iteration"),

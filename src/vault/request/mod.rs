@@ -21,11 +21,7 @@ const KINDS: [&str; 2] = ["APPROVAL", "REVIEW"];
 const ANSWER_HEADING: &str = "## Your answer";
 
 pub fn file_name(id: &str, request: &Request) -> String {
-    format!(
-        "{}_{id}_{}.md",
-        KINDS[usize::from(matches!(request.ask, Ask::Review(_)))],
-        request.number
-    )
+    format!("{}_{id}_{}.md", KINDS[usize::from(matches!(request.ask, Ask::Review(_)))], request.number)
 }
 
 pub fn backlog_file_name() -> String {
@@ -46,15 +42,12 @@ impl Vault {
 
     pub fn has_request(&self, id: &str, number: u32) -> bool {
         let mut places = itertools::iproduct!([PENDING, APPROVED, REJECTED], KINDS);
-        places.any(|(folder, kind)| {
-            self.exists(&format!("{folder}/{kind}_{id}_{number}.md")).unwrap_or(false)
-        })
+        places.any(|(folder, kind)| self.exists(&format!("{folder}/{kind}_{id}_{number}.md")).unwrap_or(false))
     }
 
     /// The files of the requests that wait.
     pub fn pending(&self) -> io::Result<Vec<String>> {
-        let mut files: Vec<String> =
-            self.list(PENDING)?.into_iter().map(|entry| entry.name).collect();
+        let mut files: Vec<String> = self.list(PENDING)?.into_iter().map(|entry| entry.name).collect();
         files.retain(|file| loop_id(file).is_some() && name::is_task(file));
         files.sort();
         Ok(files)
@@ -65,29 +58,17 @@ impl Vault {
         // Pending comes first: a file on its way from there is then seen twice, rather than never.
         let pending = self.read_reply(PENDING, file)?;
         if let Some(reply) = self.read_reply(REJECTED, file)? {
-            return Ok(if reply.is_whole {
-                Answer::Rejected { text: reply.typed }
-            } else {
-                Answer::Pending
-            });
+            return Ok(if reply.is_whole { Answer::Rejected { text: reply.typed } } else { Answer::Pending });
         }
         Ok(match (self.read_reply(APPROVED, file)?, pending) {
             (None, None) => Answer::Unposted,
-            (Some(reply), _) | (None, Some(reply @ Reply { is_ticked: true, .. })) => {
-                reply.approval(subject)
-            }
+            (Some(reply), _) | (None, Some(reply @ Reply { is_ticked: true, .. })) => reply.approval(subject),
             (None, Some(_)) => Answer::Pending,
         })
     }
 
     /// Answers a request, as a person would.
-    pub fn give_answer(
-        &self,
-        file: &str,
-        approved: bool,
-        always: bool,
-        typed: Option<&str>,
-    ) -> anyhow::Result<()> {
+    pub fn give_answer(&self, file: &str, approved: bool, always: bool, typed: Option<&str>) -> anyhow::Result<()> {
         let path = format!("{PENDING}/{file}");
         if always || typed.is_some() {
             let bytes = self.read(&path)?.map(|content| content.bytes).unwrap_or_default();
@@ -103,11 +84,7 @@ impl Vault {
     pub fn retire(&self, file: &str, loop_folder: &str) -> io::Result<()> {
         let Some(reply) = self.read_reply(PENDING, file)? else { return Ok(()) };
         let approved = format!("{APPROVED}/{file}");
-        let to = if reply.is_ticked && !self.exists(&approved)? {
-            approved
-        } else {
-            format!("{loop_folder}/{file}")
-        };
+        let to = if reply.is_ticked && !self.exists(&approved)? { approved } else { format!("{loop_folder}/{file}") };
         self.move_aside(&format!("{PENDING}/{file}"), &to).map(drop)
     }
 
@@ -117,11 +94,8 @@ impl Vault {
         let front = FrontMatter::of(&text).ok();
         let property = |key| front.as_ref().and_then(|front| front.first(key));
         let ticked = |key| property(key).is_some_and(|value| note::boolean(&value) == Ok(true));
-        let below = text
-            .rsplit_once(&format!("\n{ANSWER_HEADING}"))
-            .map(|(_, typed)| typed.trim().to_owned());
-        let typed =
-            [property("answer"), below].into_iter().flatten().collect::<Vec<_>>().join("\n");
+        let below = text.rsplit_once(&format!("\n{ANSWER_HEADING}")).map(|(_, typed)| typed.trim().to_owned());
+        let typed = [property("answer"), below].into_iter().flatten().collect::<Vec<_>>().join("\n");
         Ok(Some(Reply {
             is_whole: !content.is_being_written,
             is_ticked: ticked("approved"),

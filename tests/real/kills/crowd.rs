@@ -10,9 +10,9 @@ use crate::support::{Test, wait_until};
 fn a_crowd_of_jobs_runs_at_once_and_survives_its_watcher() {
     within(&[ROOT], || {
         let jobs = setting("RALPH_JOBS").unwrap_or(50) as usize;
-        let t = Test::new("flock --shared \"$T/gate\" sh -c : && promise").tools("flock").config(&format!(
-            "parallel: {jobs}\nparallel_per_workdir: {jobs}\nceilings: {{iterations_per_hour: 0}}"
-        ));
+        let t = Test::new("flock --shared \"$T/gate\" sh -c : && promise")
+            .tools("flock")
+            .config(&format!("parallel: {jobs}\nparallel_per_workdir: {jobs}\nceilings: {{iterations_per_hour: 0}}"));
         let gate = File::create(t.outside("gate")).unwrap();
         gate.lock().unwrap();
         (0..jobs).for_each(|number| _ = t.note(&format!("task{number}"), ""));
@@ -22,8 +22,7 @@ fn a_crowd_of_jobs_runs_at_once_and_survives_its_watcher() {
         wait_count(jobs, "started", || t.runs().len());
         println!("{jobs} jobs started in {:.1?}", began.elapsed());
         let supervisors = processes("supervise");
-        let private: u64 =
-            supervisors.iter().map(|pid| measure(pid, "smaps_rollup", "Anonymous:")).sum();
+        let private: u64 = supervisors.iter().map(|pid| measure(pid, "smaps_rollup", "Anonymous:")).sum();
         println!("each supervisor: {} kB of its own", private / supervisors.len() as u64);
         println!(
             "the watcher: {} kB resident, {} descriptors",

@@ -119,8 +119,7 @@ fn an_idle_watcher_sees_its_vault_come_back_on_a_new_mount() {
         let watcher = Running::start(watch.args(["watch", "vault"]).current_dir(t.outside("")));
         t.note("first", "").wait_status("first", "succeeded");
         wait_until("the dashboard", || {
-            fs::read_to_string(t.path("Ralph_State/Dashboard.md"))
-                .is_ok_and(|page| page.contains("report"))
+            fs::read_to_string(t.path("Ralph_State/Dashboard.md")).is_ok_and(|page| page.contains("report"))
         });
         shell(&t, "cp -a vault shelf; umount --lazy vault");
         shell(&t, "mount --mkdir -t tmpfs tmpfs new; cp -a shelf/. new; mount --bind new vault");
@@ -149,8 +148,7 @@ fn the_count_survives_torn_or_wiped_state() {
             let watcher = t.note("task", "max_iterations: 3").watch();
             let state = t.wait_run("task 2").live("task", "state.json");
             wait_until("the vault to have the count", || {
-                fs::read_to_string(t.path(&state))
-                    .is_ok_and(|json| json.contains("\"iteration\": 2"))
+                fs::read_to_string(t.path(&state)).is_ok_and(|json| json.contains("\"iteration\": 2"))
             });
             watcher.kill();
             shell(&t, damage);

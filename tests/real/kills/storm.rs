@@ -87,8 +87,7 @@ fn storm(t: &Test, rng: &mut Rng, kills: &mut Kills) {
         if !is_alive(watcher.pid()) {
             break;
         }
-        let (of_watcher, of_supervisors) =
-            rng.choice([(true, false), (false, true), (true, true)]).unwrap();
+        let (of_watcher, of_supervisors) = rng.choice([(true, false), (false, true), (true, true)]).unwrap();
         if of_watcher {
             watcher.signal(Signal::KILL);
         }
@@ -137,10 +136,7 @@ fn assert_promises(t: &Test) {
     assert_eq!(t.git(&t.outside("code"), "worktree list").lines().count(), 1);
 
     assert!(!t.outside("struck").exists());
-    assert_eq!(
-        shell(t, "grep -rl '\x1b' vault/Ralph_* --include '*.md' --include '*.log' || true"),
-        ""
-    );
+    assert_eq!(shell(t, "grep -rl '\x1b' vault/Ralph_* --include '*.md' --include '*.log' || true"), "");
     assert_eq!(shell(t, "grep -rl '<%' vault/Ralph_* --include '*.md' || true"), "");
 }
 

@@ -40,8 +40,7 @@ pub fn hooks(call: &Call, gate: &Gate) -> Result<Vec<String>> {
     let mut settings = vec!["features.hooks=true".to_owned()];
     settings.extend(EVENTS.map(|event| format!("hooks.{event}={hook}")));
 
-    let listed =
-        list(call, &settings).context("Codex did not list its hooks; is it up to date?")?;
+    let listed = list(call, &settings).context("Codex did not list its hooks; is it up to date?")?;
     let ours = listed["result"]["data"][0]["hooks"].as_array().into_iter().flatten();
     let trust: Vec<_> = ours
         .filter(|hook| hook["source"] == "sessionFlags" && hook["command"] == command)
@@ -57,8 +56,7 @@ fn list(call: &Call, settings: &[String]) -> Result<Value> {
     server.arg("app-server").args(settings.iter().flat_map(|setting| ["-c", setting]));
     server.current_dir(&call.fence.workdir).stdin(Stdio::piped()).stdout(Stdio::piped());
     let mut server = server.stderr(Stdio::null()).spawn()?;
-    let (mut requests, replies) =
-        server.stdin.take().zip(server.stdout.take()).context("no pipes")?;
+    let (mut requests, replies) = server.stdin.take().zip(server.stdout.take()).context("no pipes")?;
     let client = json!({"clientInfo": {"name": "ralph", "version": env!("CARGO_PKG_VERSION")}});
     writeln!(requests, "{}", json!({"id": 1, "method": "initialize", "params": client}))?;
     writeln!(requests, "{}", json!({"id": 2, "method": "hooks/list", "params": {}}))?;
