@@ -13,6 +13,8 @@ use crate::table::{Table, samples};
 /// Each sample starts from rest, as a person's gesture does.
 const REST_MS: u64 = 40;
 
+type Setup<'a> = &'a dyn Fn() -> (Stage, Command);
+
 pub fn drops(stage: &Stage, count: usize) -> Vec<f64> {
     samples(count, |index| {
         pause(REST_MS);
@@ -100,7 +102,7 @@ pub fn at_rest() {
     ];
     for (index, title) in [
         "Memory while a silent agent works, MB (PSS)",
-        "The part that is not shared program code, MB",
+        "The part that is not mapped from files, MB",
         "Wake-ups in 10 s of that",
     ]
     .into_iter()
@@ -126,7 +128,7 @@ pub fn flood() {
         command.args(["-c", &format!("claude | {} >out", which::which("cat").unwrap().display())]);
         (stage, command)
     };
-    let runners: [(&str, &dyn Fn() -> (Stage, Command)); 5] = [
+    let runners: [(&str, Setup); 5] = [
         ("ralph, plain", &|| ralph("plain", "")),
         ("ralph, as Claude Code's JSON stream", &|| ralph("json", "agent: claude")),
         ("floor: through cat into a file", &through_cat),

@@ -13,7 +13,7 @@ use crate::machine::{Loop, local};
 use crate::note::name;
 use crate::paths::{Paths, vault_at};
 use crate::text;
-use crate::vault::layout::HISTORY;
+use crate::vault::layout::{HISTORY, INBOX, STATE};
 use crate::vault::status::StatusFile;
 
 #[derive(Args)]
@@ -53,7 +53,7 @@ impl Place {
     pub fn paths(&self) -> Result<Paths> {
         let vault = self.vault_or_here(None)?;
         // Git removes `Needs_Action/` when it is empty, and it is a vault all the same.
-        if vault_at(&vault).is_none() && !vault.join(crate::vault::layout::STATE).is_dir() {
+        if vault_at(&vault).is_none() && !vault.join(STATE).is_dir() {
             bail!("there is no vault at {}; make one with `ralph init`, or name one with --vault", vault.display());
         }
         self.paths_of(&vault)
@@ -95,6 +95,10 @@ const NONE_ACTIVE: &str =
 pub fn live<'a>(scene: &'a Scene, typed: &str) -> Result<&'a Loop> {
     if let Some(state) = find_live(scene, typed)? {
         return Ok(state);
+    }
+    let note = format!("{INBOX}/{}.md", name::stem(typed));
+    if scene.vault.exists(&note)? {
+        bail!("{note} has no loop yet; `ralph status` says what it waits for");
     }
     match (find_ended(scene, typed), &scene.loops()[..]) {
         (Ok(Some(ended)), _) => bail!(

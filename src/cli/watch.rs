@@ -6,10 +6,10 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use rustix::process::{Signal, kill_process};
+use rustix::process::{Pid, Signal, kill_process};
 
 use super::display::Display;
-use super::output::say;
+use super::output::{self, say};
 use super::target::Place;
 use super::{Outcome, init};
 use crate::engine::{Notice, Scene};
@@ -18,7 +18,7 @@ use crate::platform;
 use crate::process::Bell;
 use crate::vault::layout::{INBOX, STATE};
 use crate::vault::record::Owner;
-use crate::watcher::{self, Audience, Events, Options, Root, Watcher};
+use crate::watcher::{self, Audience, Events, Options, Presence, Root, Watcher};
 
 /// How long `shutdown` waits before it says that iterations are still finishing.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -61,13 +61,14 @@ impl Watch {
             rustix::process::setsid()?;
         }
         let Self { until_idle, poll, take_over, background, .. } = self;
-        let watcher = Watcher::open(paths, Options { until_idle, poll, take_over, succeed: background })?;
-        if background {
-            // Whoever started this watcher reads its errors until here.
-            rustix::stdio::dup2_stderr(std::io::stdout())?;
-        }
+        let mut watcher = Watcher::open(paths, Options { until_idle, poll, take_over, succeed: background })?;
         let mut display = Display::new(watcher.scene().vault.root());
         greet(watcher.scene(), is_new).iter().for_each(|notice| display.tell(notice));
+        if background {
+            // Whoever started this watcher reads its errors until here, and then finds its loops begun.
+            watcher.turn(&mut display)?;
+            rustix::stdio::dup2_stderr(std::io::stdout())?;
+        }
         let all_succeeded = watcher.run(&mut display)?;
         Ok(Outcome::of(all_succeeded || !until_idle))
     }
@@ -142,10 +143,16 @@ pub fn ensure_running(paths: &Paths, scene: &Scene) -> Result<()> {
     if let Some(mut errors) = child.stderr.take().filter(|_| running.is_none()) {
         errors.read_to_string(&mut complaint)?;
     }
-    if !complaint.is_empty()
-        && watcher::presence(&scene.host).is_none_or(|other| other.pid.as_raw_nonzero().get() as u32 == child.id())
+    let warnings = complaint.lines().filter_map(|line| line.strip_prefix("warning: "));
+    warnings.filter(|warning| !warning.starts_with(INBOX)).for_each(output::warning);
+    // Another `ralph start` may have been quicker, and its watcher will do.
+    let is_other = |found: Presence| found.pid != Pid::from_child(&child);
+    if let Some(error) = complaint
+        .lines()
+        .find_map(|line| line.strip_prefix("error: "))
+        .filter(|_| !watcher::presence(&scene.host).is_some_and(is_other))
     {
-        bail!("the watcher did not start: {}", complaint.trim().trim_start_matches("error: "));
+        bail!("the watcher did not start: {}", error.trim());
     }
     Ok(say("Started a watcher in the background; `ralph shutdown` ends it.")?)
 }

@@ -33,7 +33,7 @@ impl<C: Crew> Engine<C> {
             self.stir_queue();
         }
         if [&old, &new].iter().any(|entry| entry.as_ref().is_some_and(|entry| entry.standing == Standing::Backlog)) {
-            self.custody.stir_requests();
+            self.chores.stir_requests();
         }
         let Some(new) = new else { return };
         self.stir_where(|state| {

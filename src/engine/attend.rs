@@ -178,12 +178,12 @@ impl<C: Crew> Engine<C> {
             watched.into_iter().flatten().for_each(|path| self.scene.inbox.stir_watched(path));
         }
         if old.request().is_some() && old.request() != new.request() {
-            self.custody.stir_requests();
+            self.chores.stir_requests();
         }
         let told =
             |state: &Loop| (state.shown.status, state.shown.reason.clone(), state.tally.iteration, state.revision > 0);
         if told(old) != told(new) {
-            self.custody.outdate_dashboard(self.now);
+            self.chores.outdate_dashboard(self.now);
             // The end is announced once the report is there.
             if !new.shown.status.is_final() {
                 self.announce(new, old.shown.status != new.shown.status || old.revision == 0);

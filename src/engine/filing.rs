@@ -41,7 +41,7 @@ impl<C: Crew> Engine<C> {
         self.scene.inbox.stir(&state.note.path);
         [&state.note.path, &state.origin].into_iter().for_each(|path| self.scene.inbox.stir_dependents(path));
         state.watched.iter().for_each(|trail| self.scene.inbox.stir_watched(&trail.path));
-        self.custody.stir_requests();
+        self.chores.stir_requests();
         self.make_room();
         Ok(())
     }

@@ -6,6 +6,8 @@
 
 mod admit;
 mod attend;
+mod backlog;
+mod chores;
 mod custody;
 mod filing;
 mod folders;
@@ -16,29 +18,24 @@ mod overview;
 mod prompt;
 mod scene;
 mod site;
+mod stir;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
 use crate::config::Config;
-use crate::format::to_json;
 use crate::host::Journal;
 use crate::machine::facts::Shutdown;
 use crate::machine::outcome::Outcome;
 use crate::machine::state::Stage;
-use crate::machine::{Decision, GRACE, Loop, Status, Time};
-use crate::note::name;
+use crate::machine::{Decision, GRACE, Status, Time};
 use crate::process::{Crew, News};
-use crate::vault::layout::{self, Concern};
-use crate::vault::request;
 use crate::vault::status::StatusFile;
+use chores::Chores;
 use custody::Custody;
 pub use prompt::Prompts;
 pub use scene::{Inspection, Scene};
-
-/// How many files that have just come into `Done/` are tried as a note that has gone missing.
-const LEADS_KEPT: usize = 64;
 
 pub struct Engine<C> {
     pub crew: C,
@@ -53,6 +50,7 @@ pub struct Engine<C> {
     /// Whether, and when, to look at the queue again.
     admission: Decision,
     custody: Custody,
+    chores: Chores,
     shutdown: Option<Shutdown>,
     /// The faults that have been reported and have not gone away, by what they concern.
     problems: BTreeMap<String, String>,
@@ -119,6 +117,7 @@ impl<C: Crew> Engine<C> {
             leads: Vec::new(),
             admission: Decision::default(),
             custody,
+            chores: Chores::all_due(now),
             shutdown: None,
             problems: BTreeMap::new(),
             notices,
@@ -132,45 +131,6 @@ impl<C: Crew> Engine<C> {
 
     pub fn scene(&self) -> &Scene {
         &self.scene
-    }
-
-    /// Something may have changed at this path of the vault. The empty path is all of it.
-    pub fn notice(&mut self, path: &str) {
-        match layout::concern(path) {
-            Concern::Folder => {
-                if path.is_empty() || path == layout::INBOX {
-                    self.scene.inbox.stir(layout::INBOX);
-                }
-                self.live.values_mut().for_each(|live| live.has_searched = false);
-                self.custody.stir();
-                self.stir_all();
-            }
-            Concern::Flag => self.stir_all(),
-            Concern::Own => self.custody.stir(),
-            Concern::Inbox => {
-                self.scene.inbox.stir(path);
-                self.stir_where(|state| {
-                    [Some(&state.note), state.watched.as_ref()]
-                        .iter()
-                        .flatten()
-                        .any(|trail| trail.path.starts_with(path))
-                });
-            }
-            Concern::Filed => {
-                self.scene.inbox.stir_dependents(path);
-                self.leads.extend((self.leads.len() < LEADS_KEPT).then(|| path.into()));
-                let file = name::file_name(path);
-                let bears_name = |state: &Loop| state.id == file || name::file_name(&state.note.path) == file;
-                self.stir_where(|state| state.away.is_some() || state.watched.is_some() || bears_name(state));
-            }
-            Concern::Request => {
-                self.custody.stir_requests();
-                self.stirred.extend(request::loop_id(name::file_name(path)).map(Into::into));
-            }
-            Concern::Loop(id) if self.is_own_status(id, path) => {}
-            Concern::Loop(id) => self.stirred.extend([id.into()]),
-            Concern::Nothing => {}
-        }
     }
 
     pub fn hear(&mut self, news: News) {
@@ -229,7 +189,7 @@ impl<C: Crew> Engine<C> {
         }
         let at_once = (!self.stirred.is_empty()).then_some(self.now);
         let plans = self.plans().filter_map(Decision::next);
-        plans.chain(at_once).chain(self.scene.inbox.next_look(self.now)).chain(self.custody.next_chore(self.now)).min()
+        plans.chain(at_once).chain(self.scene.inbox.next_look(self.now)).chain(self.chores.next_chore(self.now)).min()
     }
 
     /// When work will go on by itself, jobs aside.
@@ -266,34 +226,8 @@ impl<C: Crew> Engine<C> {
         std::mem::take(&mut self.notices)
     }
 
-    /// Whether an event is only the echo of Ralph's own write.
-    fn is_own_status(&self, id: &str, path: &str) -> bool {
-        let is_current = |state| {
-            self.scene
-                .vault
-                .read(path)
-                .is_ok_and(|found| found.is_some_and(|found| found.bytes == to_json(&StatusFile::of(state)).as_bytes()))
-        };
-        name::file_name(path) == layout::STATUS && self.scene.books.loops.get(id).is_some_and(is_current)
-    }
-
     fn plans(&self) -> impl Iterator<Item = &Decision> {
         self.live.values().map(|live| &live.plan).chain([&self.admission])
-    }
-
-    fn stir_all(&mut self) {
-        self.stir_where(|_| true);
-        self.stir_queue();
-    }
-
-    fn stir_where(&mut self, concerned: impl Fn(&Loop) -> bool) {
-        self.stirred
-            .extend(self.scene.books.loops.values().filter(|state| concerned(state)).map(|state| state.id.clone()));
-    }
-
-    fn stir_queue(&mut self) {
-        self.admission.due = Some(self.now);
-        self.custody.outdate_dashboard(self.now);
     }
 
     fn end_jobs(&mut self) {

@@ -8,7 +8,7 @@ use crate::machine::ask::Answer;
 use crate::machine::facts::Whereabouts;
 use crate::machine::trail::Mark;
 use crate::machine::{Facts, GRACE, Loop, Time};
-use crate::note::Note;
+use crate::note::{Flaw, Note};
 use crate::vault::layout::ended_folder;
 use crate::vault::request::{self, Letter};
 use crate::vault::{Flag, LoopFolder, Search};
@@ -50,7 +50,7 @@ impl Scene {
                     && self.vault.exists(path)?
                     && let Some(mark) = own =>
             {
-                let (note, namesakes) = (Err(error.to_string().into()), state.note.namesakes.clone());
+                let (note, namesakes) = (Err(Flaw::Unreadable(error.to_string())), state.note.namesakes.clone());
                 return Ok(Whereabouts::Here { path: path.clone(), mark, note, namesakes });
             }
             home => home?,

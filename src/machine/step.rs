@@ -7,7 +7,7 @@ use super::facts::{Facts, Host, Whereabouts};
 use super::ledger::Ledger;
 use super::opening::{self, Opening, Until, Wait};
 use super::state::{Claimant, Loop, Phase, Place, Shown, Stage, Status};
-use crate::note::Settings;
+use crate::note::{Flaw, Settings};
 use crate::text;
 
 /// How long a file may be gone before that means something. Editors and sync tools save by
@@ -128,6 +128,10 @@ impl Step<'_> {
             }
             Whereabouts::BeingWritten => {
                 self.due(self.facts.now + RECHECK);
+                return Flow::Rest;
+            }
+            Whereabouts::Here { note: Err(Flaw::Unreadable(_)), .. } => {
+                self.recheck(self.facts.now + RECHECK);
                 return Flow::Rest;
             }
             _ if self.note_reason().is_some() => {

@@ -37,6 +37,8 @@ pub struct Note {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Flaw {
     Empty,
+    /// The disk refused it. That can pass without any event.
+    Unreadable(String),
     Other(String),
 }
 
@@ -84,7 +86,7 @@ impl std::fmt::Display for Flaw {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         match self {
             Self::Empty => f.write_str("it is empty"),
-            Self::Other(cause) => f.write_str(cause),
+            Self::Unreadable(cause) | Self::Other(cause) => f.write_str(cause),
         }
     }
 }

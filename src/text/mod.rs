@@ -19,13 +19,22 @@ fn is_hidden(c: char) -> bool {
     (c.is_control() && !matches!(c, '\n' | '\t')) || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
+/// Whole logs pass through here, so it looks at eight bytes at a time.
+fn is_plain_ascii(text: &str) -> bool {
+    let each = |byte: u8| u64::from_ne_bytes([byte; 8]);
+    let is_plain = |bytes: &[u8; 8]| {
+        // Below 0x80 no sum carries over, and a byte's top bit then says whether it has reached `least`.
+        let from = |least: u8| u64::from_ne_bytes(*bytes) + each(0x80 - least);
+        let between = |first: u8, last: u8| from(first) & !from(last + 1);
+        (between(b' ', b'~') | between(b'\t', b'\n')) & each(0x80) == each(0x80)
+    };
+    let (words, rest) = text.as_bytes().as_chunks();
+    text.is_ascii() && words.iter().all(is_plain) && rest.iter().all(|&byte| is_plain(&[byte; 8]))
+}
+
 /// The text without terminal escapes and control characters.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    // Whole logs pass through here. The compiler vectorises a block of fixed size with no early exit.
-    let plain = |byte: &u8| (b' '..=b'~').contains(byte) | (*byte == b'\n') | (*byte == b'\t');
-    let (blocks, rest) = text.as_bytes().as_chunks::<64>();
-    let is_plain = |block: &[u8; 64]| block.iter().fold(0, |others, byte| others | u8::from(!plain(byte))) == 0;
-    if (blocks.iter().all(is_plain) && rest.iter().all(plain)) || !text.contains(is_hidden) {
+    if is_plain_ascii(text) || !text.contains(is_hidden) {
         return Cow::Borrowed(text);
     }
     // Line by line, so that an escape that is never closed swallows no more than its line.
@@ -91,6 +100,15 @@ mod tests {
         assert_eq!(printable("a\x1b[31mb\x1b]0;title\x07c\r\u{9b}\u{202e}é\n"), "abcé\n");
         assert_eq!(printable("\x1b]never closed\nnext"), "\nnext");
         assert_eq!(spelt_out("ls\r\x1b[2Krm"), "ls\\r\\u{1b}[2Krm");
+    }
+
+    #[test]
+    fn the_quick_look_agrees_with_the_slow_one() {
+        for (c, at) in itertools::iproduct!('\0'..='\u{a0}', 0..10) {
+            let mut text = " ~\t\n ~\t\n ".to_owned();
+            text.insert(at, c);
+            assert_eq!(is_plain_ascii(&text), c.is_ascii() && !is_hidden(c), "{text:?}");
+        }
     }
 
     #[test]

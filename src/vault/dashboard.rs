@@ -110,7 +110,9 @@ fn live(live: &LiveLoop) -> String {
         Some(link("steer", &format!("{}/{CONTROL}", status.id))),
     ];
     let said = Some(text::one_line(&live.last_said, 200)).filter(|said| !said.is_empty());
-    let details = [status.reason.clone(), said.map(|said| format!("Last said: {said}"))];
+    // What a loop asks stands at the top of the page.
+    let details = [status.reason.clone(), said.map(|said| format!("Last said: {said}"))]
+        .map(|detail| detail.filter(|_| !status.status.asks()));
     format!(
         "{}\n  - {}{}",
         link(&status.title, &format!("../{}", status.task)),

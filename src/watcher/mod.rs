@@ -88,16 +88,21 @@ impl Watcher {
         self.engine.scene()
     }
 
+    /// Takes in all that has happened. Says whether folders were replaced meanwhile, and need a look.
+    pub fn turn(&mut self, audience: &mut dyn Audience) -> Result<bool> {
+        self.take_signals(audience);
+        self.take_config(audience);
+        self.events.take().iter().for_each(|path| self.engine.notice(path));
+        self.engine.turn(Utc::now())?;
+        let has_new_roots = self.events.refresh();
+        self.tell(audience);
+        Ok(has_new_roots)
+    }
+
     /// Runs until it is idle or shut down. Says whether every loop that it saw has succeeded.
     pub fn run(mut self, audience: &mut dyn Audience) -> Result<bool> {
-        self.engine.crew.keep_one_ready();
         loop {
-            self.take_signals(audience);
-            self.take_config(audience);
-            self.events.take().iter().for_each(|path| self.engine.notice(path));
-            self.engine.turn(Utc::now())?;
-            let has_new_roots = self.events.refresh();
-            self.tell(audience);
+            let has_new_roots = self.turn(audience)?;
             if self.engine.is_idle() && !has_new_roots && (self.options.until_idle || self.interrupted > 0) {
                 break;
             }

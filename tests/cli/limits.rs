@@ -185,6 +185,8 @@ fn with_no_agent_it_says_how_to_get_one_and_touches_nothing() {
     let t = Test::new("promise");
     std::fs::remove_file(t.config_path()).unwrap();
     assert_has(t.note("task", "requires_approval: true").until_idle().exits(1).stderr, "npm install");
+    assert_has(t.ralph(&["start", "Another"]).succeeds().stderr, "npm install");
+    assert_has(t.ralph(&["attach", "another"]).exits(1).stderr, "has no loop yet");
     assert!(t.loops("task").is_empty() && t.exists("Needs_Action/task.md"));
 }
 
