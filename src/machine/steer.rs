@@ -44,6 +44,16 @@ impl Step<'_> {
         }
     }
 
+    /// Once the outcome is settled, all that matters of the note is that it does not start anew.
+    pub(super) fn follow_rename(&mut self) {
+        if let Whereabouts::Here { path, mark, .. } = &self.facts.note
+            && self.state.note.mark.is_some_and(|own| own.resembles(*mark))
+        {
+            self.state.note.path.clone_from(path);
+            self.state.note.mark = Some(*mark);
+        }
+    }
+
     fn miss_note(&mut self) {
         let now = self.facts.now;
         let away = self.state.away.get_or_insert(Away { since: now, confirmed: false });

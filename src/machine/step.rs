@@ -65,7 +65,9 @@ impl Loop {
     pub fn step(&mut self, ledger: &mut Ledger, facts: &mut Facts, host: &dyn Host) -> Decision {
         let (effects, decision) = Default::default();
         let mut step = Step { state: self, ledger, facts, host, effects, abort: None, remark: None, decision };
-        if !matches!(step.state.phase, Phase::Ending(..) | Phase::Ended(..)) {
+        if matches!(step.state.phase, Phase::Ending(..) | Phase::Ended(..)) {
+            step.follow_rename();
+        } else {
             step.follow_note();
             step.take_orders();
         }

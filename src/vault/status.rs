@@ -111,7 +111,8 @@ impl Vault {
     /// The last status of a loop in the history.
     pub fn ended_status(&self, id: &str) -> io::Result<Option<StatusFile>> {
         let status = self.read_json::<StatusFile>(&format!("{}/{STATUS}", ended_folder(id)))?;
-        Ok(status.filter(|status| status.status.is_final()))
+        // A person can type `aborted` and move the folder, but only Ralph sets the time.
+        Ok(status.filter(|status| status.finished_at.is_some()))
     }
 
     /// Asks a loop to go on, as a person would with `jq`. It undoes a stop asked for in that way.

@@ -209,6 +209,15 @@ fn a_search_and_replace_in_status_json_is_an_edit() {
 }
 
 #[test]
+fn a_folder_that_a_person_has_marked_aborted_and_moved_is_still_filed() {
+    let t = stopped_after_one();
+    let (live, ended) = (t.live("task", ""), t.ended("task", ""));
+    edit_status(&t, "status", json!("aborted"));
+    t.mv(&live, &ended).until_idle().exits(3);
+    assert!(t.exists(&t.ended("task", "task.md")) && t.runs().len() == 1);
+}
+
+#[test]
 fn an_older_status_json_is_no_edit() {
     let t = stopped_after_one();
     let path = t.live("task", "status.json");

@@ -113,7 +113,7 @@ impl World {
         let ran = match &job.work {
             Work::Iterate(round) => Ran::Iterated(Box::new(self.iterate(&job, round, task.unwrap(), told_to_end))),
             Work::Check(_) if self.supervisors.script.is_none() && self.one_in(8) => Ran::Refused("no".into()),
-            Work::Check(_) => Ran::Checked(self.check(task)),
+            Work::Check(_) => Ran::Checked(self.check(&job)),
             Work::Prepare { .. } => Ran::Prepared { setup: None },
             Work::Wrap { .. } => Ran::Wrapped(Changes::default()),
         };
@@ -175,7 +175,7 @@ impl World {
             agent_ended_at: self.files.now,
             signals: Signals::read(&reply.answer, &round.promise),
             reply,
-            check: round.check.as_ref().filter(|_| !is_ended).map(|_| self.check(Some(task))),
+            check: round.check.as_ref().filter(|_| !is_ended).map(|_| self.check(job)),
             progress: round.look.as_ref().map(|_| Progress { changed_at, ..Progress::default() }),
         }
     }
@@ -220,8 +220,9 @@ impl World {
         }
     }
 
-    fn check(&mut self, task: Option<usize>) -> Check {
-        let passes = task.is_some_and(|task| self.tasks[task].is_solved);
+    fn check(&mut self, job: &Job) -> Check {
+        let passes = self.witness.task_of(&job.id.loop_id).is_some_and(|task| self.tasks[task].is_solved);
+        self.witness.checked(&job.id.loop_id, passes);
         Check { exit: Exit::Code(i32::from(!passes)), output: HOSTILE.into() }
     }
 }

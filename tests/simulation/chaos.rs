@@ -18,11 +18,12 @@ fn no_promise_breaks_whatever_happens() {
     let count = number("RALPH_STEPS").unwrap_or(20_000) / STEPS_PER_SEED;
     let seeds: Vec<u64> = number("RALPH_SEED").map_or_else(|| (0..count).collect(), |seed| vec![seed]);
     let threads = std::thread::available_parallelism().unwrap().get();
-    let fails = |&seed: &u64| std::panic::catch_unwind(|| play(seed)).is_err();
+    let fails =
+        |&seed: &u64| std::panic::catch_unwind(|| play(seed)).inspect_err(|_| println!("seed {seed} fails")).is_err();
     let failed: Vec<u64> = std::thread::scope(|scope| {
         let shares = seeds.chunks(seeds.len().div_ceil(threads));
         let workers: Vec<_> = shares
-            .map(|share| scope.spawn(move || share.iter().copied().filter(fails).take(3).collect::<Vec<_>>()))
+            .map(|share| scope.spawn(move || share.iter().copied().filter(fails).take(10).collect::<Vec<_>>()))
             .collect();
         workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
     });

@@ -36,6 +36,7 @@ struct Seen {
     allowed: u32,
     allowance: u32,
     has_promised: bool,
+    has_passed_check: bool,
     is_check_waived: bool,
     pushes_approved: u32,
     /// The turn in which `status.json` was edited to abort it.
@@ -97,6 +98,10 @@ impl Witness {
         seen.is_check_waived |= text.contains("verify: (removed)");
         seen.pushes_approved += u32::from(text.contains("Allow this action?"));
         seen.allowed += if file.starts_with("REVIEW") { seen.allowance } else { 0 };
+    }
+
+    pub fn checked(&mut self, id: &str, passes: bool) {
+        self.seen(id).has_passed_check = passes;
     }
 
     pub fn status_edited(&mut self, id: &str, aborts: bool) {
@@ -201,7 +206,7 @@ impl World {
         self.witness.starts.push(now);
         assert!(self.witness.starts.len() <= MOST_PER_HOUR, "promise 2: too many iterations in an hour");
         let seen = self.witness.seen(id);
-        (seen.iterations, seen.has_promised) = (seen.iterations + 1, false);
+        (seen.iterations, seen.has_promised, seen.has_passed_check) = (seen.iterations + 1, false, false);
         assert!(
             seen.iterations <= seen.allowed.min(MOST_ITERATIONS),
             "promise 2: {id} runs {} times, with {} allowed",
@@ -259,7 +264,7 @@ impl World {
         let seen = self.witness.seen(id);
         if outcome == "succeeded" && seen.outcome.is_none() {
             assert!(seen.has_promised || was_moved, "promise 4: {id} succeeds without a claim");
-            let is_checked = seen.is_check_waived || self.tasks[task].is_solved;
+            let is_checked = seen.is_check_waived || seen.has_passed_check;
             assert!(is_checked, "promise 4: {id} succeeds though its check fails");
         }
         seen.outcome = Some(outcome.into());
