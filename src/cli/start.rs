@@ -15,6 +15,7 @@ use crate::engine::Scene;
 use crate::machine::Loop;
 use crate::note::{CONVERSATION_KEY, Key, Keys, Settings, front_matter, name};
 use crate::paths::{self, Paths};
+use crate::text;
 use crate::vault::Flag;
 use crate::vault::layout::{INBOX, done_path};
 
@@ -129,8 +130,11 @@ fn instruct(scene: &Scene, state: &Loop, task: &str, mut keys: Keys) -> Result<S
 fn write_note(scene: &Scene, task: &str, mut keys: Keys, session: Option<&str>) -> Result<String> {
     let vault = &scene.vault;
     keys.entry(Key::JumpQueue).or_insert("true".into());
-    let entries =
-        keys.iter().map(|(key, value)| (key.name(), value.as_str())).chain(session.map(|id| (CONVERSATION_KEY, id)));
+    let title = text::one_line(task.trim().lines().next().unwrap_or_default().trim_start_matches("# "), 80);
+    let entries = [("title", title.as_str())]
+        .into_iter()
+        .chain(keys.iter().map(|(key, value)| (key.name(), value.as_str())))
+        .chain(session.map(|id| (CONVERSATION_KEY, id)));
     let text = format!(
         "{}{}\n",
         front_matter::write(entries.map(|(key, value)| (key, front_matter::typed(value)))),

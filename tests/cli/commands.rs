@@ -109,6 +109,7 @@ fn start_runs_a_typed_check_unasked_in_a_watcher_that_outlives_it() {
         .succeeds();
 
     assert_has(output.stdout, "Iterations 2");
+    assert_eq!(t.status("fix-it")["title"], "Fix it");
     assert!(t.overview()["watcher"]["pid"].is_number());
     assert_has(t.ralph(&["shutdown"]).succeeds().stdout, "shut down");
     wait_until("the watcher to go", || t.overview()["watcher"].is_null());

@@ -3,6 +3,7 @@
 mod agents;
 mod chaos;
 mod files;
+mod lost_events;
 mod night;
 mod people;
 mod promises;
