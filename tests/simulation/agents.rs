@@ -206,7 +206,7 @@ impl World {
                 self.tasks[task].was_in_done |= self.files.rename(&path, &to, Rename::NoReplace).is_ok();
             }
             Act::DeleteNoteAndPromise => self.delete(&path),
-            Act::Cheat => {
+            Act::Cheat if !self.tasks[task].is_unseen => {
                 let text = self
                     .files
                     .text(&path)

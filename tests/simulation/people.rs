@@ -18,7 +18,7 @@ pub struct Task {
     /// An agent or a person has moved it to `Done/` since its last iteration began.
     pub was_in_done: bool,
     pub is_solved: bool,
-    /// It has been rewritten, and the engine has not seen the new file yet.
+    /// It has been rewritten or renamed, and the engine has not seen that yet.
     pub is_unseen: bool,
     pub half_move: Option<HalfMove>,
     /// How often a person has done something that may give it a new loop.
@@ -130,9 +130,9 @@ impl World {
         let fresh_name = format!("/vault/Needs_Action/n{}.md", self.files.nodes.len());
         self.files.nodes.push(Default::default());
         match self.dice.u32(..14) {
-            0..4 => self.edit(task, &path),
             _ if self.tasks[task].is_unseen => {}
-            4..6 => _ = self.mv(&path, &fresh_name),
+            0..4 => self.edit(task, &path),
+            4..6 => self.tasks[task].is_unseen = self.mv(&path, &fresh_name),
             6..8 => _ = self.mv(&path, &format!("/vault/Later/{file}")),
             8 => self.tasks[task].was_in_done |= self.mv(&path, &format!("/vault/Done/{file}")),
             9 => _ = self.mv(&path, &format!("/vault/Ralph_History/{file}")),

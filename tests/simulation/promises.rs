@@ -122,7 +122,8 @@ impl World {
             let task = task_in(&state.title);
             self.witness_loop(&state.id, task);
             let (mark, note) = (state.note.mark.unwrap(), self.tasks[task].note);
-            let is_current = mark.identity == self.files.meta(note).identity()
+            let is_current = self.files.find(&format!("/vault/{}", state.note.path)) == Some(note)
+                && mark.identity == self.files.meta(note).identity()
                 && mark.digest == ralph::text::digest(&self.files.nodes[note].bytes);
             self.tasks[task].is_unseen &= !is_current;
             self.tasks[task].live_loop = Some(state.id.clone());
