@@ -58,11 +58,11 @@ impl Logs {
             None => StatusFile::of(self.name.live_or_only(&scene)?),
         };
         let log = scene.vault.path(&format!("{}/{LOG}", scene.vault.loop_folder(&status.id)?));
-        let read = |path| scene.vault.disk().read(path, u64::MAX).map(|content| content.map(|content| content.bytes));
-        let older = read(&rotated(&log))?.unwrap_or_default();
-        let Some(newer) = scene.vault.disk().read(&log, u64::MAX)? else {
-            bail!("{} has no log at {}", status.id, log.display())
+        let read = |path: &std::path::Path| {
+            scene.vault.disk().read(path, u64::MAX).map(|content| content.map(|content| content.bytes))
         };
-        Ok(output::styled(&text::printable(&String::from_utf8_lossy(&[older, newer.bytes].concat())))?)
+        let older = read(&rotated(&log))?.unwrap_or_default();
+        let Some(newer) = read(&log)? else { bail!("{} has no log at {}", status.id, log.display()) };
+        Ok(output::styled(&text::printable(&String::from_utf8_lossy(&[older, newer].concat())))?)
     }
 }

@@ -1,5 +1,10 @@
 //! A vault, a repository with a remote, and a home folder, around one real CLI.
 
+#[path = "../support/turns.rs"]
+mod turns;
+
+pub use turns::{promise, run, say};
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -31,18 +36,6 @@ pub struct Rig {
     pub prelude: String,
     root: PathBuf,
     _folder: TempDir,
-}
-
-pub fn say(text: &str) -> Value {
-    json!({"say": text})
-}
-
-pub fn run(command: &str) -> Value {
-    json!({"run": command})
-}
-
-pub fn promise() -> Value {
-    say("That is all.\n\n<promise>TASK_COMPLETE</promise>")
 }
 
 impl Rig {

@@ -1,5 +1,10 @@
 //! Claude Code in a vault that has the hook, run through the rig.
 
+#[path = "../support/turns.rs"]
+mod turns;
+
+pub use turns::{promise, run, say};
+
 use std::fs;
 use std::path::Path;
 
@@ -24,18 +29,6 @@ pub struct Talk {
     pub heard: Vec<String>,
     /// The commands that lacked permission.
     pub denied: Vec<String>,
-}
-
-pub fn say(text: &str) -> Value {
-    json!({"say": text})
-}
-
-pub fn run(command: &str) -> Value {
-    json!({"run": command})
-}
-
-pub fn promise() -> Value {
-    say("That is all.\n\n<promise>TASK_COMPLETE</promise>")
 }
 
 impl Claude {
