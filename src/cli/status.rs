@@ -92,7 +92,11 @@ impl Status {
                 overview.requests.retain(|request| request.task.contains(&format!("_{}_", only.id)));
                 Vec::from_iter(only.status.is_final().then_some(only))
             }
-            None if self.all => scene.host.history(&scene.vault, usize::MAX)?,
+            None if self.all => {
+                // The history's index may be the first thing that is written there.
+                crate::paths::make_state_home()?;
+                scene.host.history(&scene.vault, usize::MAX)?
+            }
             None => Vec::new(),
         };
         overview.loops.extend(ended.into_iter().map(|status| LiveLoop { status, last_said: String::new(), due: None }));

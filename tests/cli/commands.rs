@@ -249,6 +249,17 @@ fn status_watch_shows_each_change() {
 }
 
 #[test]
+fn the_hosts_state_is_private_whichever_command_comes_first() {
+    use std::os::unix::fs::PermissionsExt;
+    for command in [&["history"][..], &["status", "--all"], &["watch", "--until-idle"]] {
+        let t = Test::new("");
+        t.ralph(command).succeeds();
+        let mode = t.outside("home/.local/state/ralph").metadata().unwrap().permissions().mode();
+        assert_eq!(mode & 0o077, 0, "{command:?}");
+    }
+}
+
+#[test]
 fn a_closed_pipe_is_a_clean_exit() {
     let t = Test::new("");
     let (reader, writer) = std::io::pipe().unwrap();
