@@ -9,8 +9,8 @@ use etcetera::base_strategy::{BaseStrategy, Xdg};
 
 use crate::config::Config;
 use crate::disk::{Folder, RealDisk};
-use crate::engine::Scene;
-use crate::host::HostState;
+use crate::engine::VaultState;
+use crate::store::Store;
 use crate::vault::Vault;
 use crate::vault::layout::INBOX;
 
@@ -40,21 +40,23 @@ impl Paths {
     }
 
     /// Reads the config and the loops.
-    pub fn scene(&self, conversation: Option<String>, is_remote: bool) -> Result<Scene> {
-        self.scene_with(Config::load(&self.config)?, conversation, is_remote)
+    pub fn vault_state(&self, conversation: Option<String>, is_remote: bool) -> Result<VaultState> {
+        self.vault_state_with(Config::load(&self.config)?, conversation, is_remote)
     }
 
-    pub fn scene_with(&self, config: Config, conversation: Option<String>, is_remote: bool) -> Result<Scene> {
+    pub fn vault_state_with(
+        &self,
+        config: Config,
+        conversation: Option<String>,
+        is_remote: bool,
+    ) -> Result<VaultState> {
         let (vault, host) = self.folders(is_remote)?;
-        Scene::load(vault, host, config, self.config.clone(), conversation)
+        VaultState::load(vault, host, config, self.config.clone(), conversation)
     }
 
-    pub fn folders(&self, is_remote: bool) -> Result<(Vault, HostState)> {
+    pub fn folders(&self, is_remote: bool) -> Result<(Vault, Store)> {
         let disk = Rc::new(RealDisk { is_remote });
-        Ok((
-            Vault::new(Folder::new(disk.clone(), self.vault.clone())),
-            HostState::new(disk, &state_home()?, &self.vault),
-        ))
+        Ok((Vault::new(Folder::new(disk.clone(), self.vault.clone())), Store::new(disk, &state_home()?, &self.vault)))
     }
 }
 

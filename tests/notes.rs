@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use ralph::machine::claim::{Promise, Signals};
+use ralph::machine::claim::{AnswerTags, Promise};
 use ralph::note::{Key, Note, Settings, front_matter};
 use serde_json::{Value, json};
 
@@ -91,7 +91,7 @@ fn a_promise_counts_only_as_the_writers_own_sentence() {
         ("- Print this:\n  ```\n  TAG\n  ```", false),
     ];
     for (answer, claims) in cases {
-        let signals = Signals::read(&answer.replace("TAG", "<promise>OK</promise>"), "OK");
+        let signals = AnswerTags::read(&answer.replace("TAG", "<promise>OK</promise>"), "OK");
         assert_eq!(signals.promise, if claims { Promise::Given } else { Promise::NearMiss }, "{answer}");
     }
 }
@@ -158,6 +158,6 @@ proptest! {
 
     #[test]
     fn nothing_gets_out_of_a_fence(text in tricky()) {
-        prop_assert_ne!(Signals::read(&ralph::text::markdown::fenced(&text), "OK").promise, Promise::Given);
+        prop_assert_ne!(AnswerTags::read(&ralph::text::markdown::fenced(&text), "OK").promise, Promise::Given);
     }
 }

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use ralph::agent::{Access, Agent, Call, Fence, Kind, Protect, Reader};
+use ralph::agent::{Access, Agent, Call, Kind, Reader};
 use ralph::machine::Time;
 use ralph::machine::outcome::{Exit, Reply, Session, Trouble, Usage};
+use ralph::sandbox::AccessPolicy;
 use serde_json::{Value, json};
 
 const PROMPT: &str = "Do the task.\nThen say:\n<promise>TASK_COMPLETE</promise>\n";
@@ -29,20 +30,8 @@ impl Run {
         let (name, command, args, env) = ("a".into(), vec!["a".into()], Vec::new(), BTreeMap::new());
         let call = Call {
             agent: Agent { name, kind, command, args, env, access: Access::Full },
-            model: None,
-            resume: None,
-            budget_usd: None,
-            fence: Fence {
-                workdir: "/work-dir".into(),
-                vault: "/work-dir".into(),
-                note_folders: Vec::new(),
-                closed: Vec::new(),
-                protect: Protect::default(),
-            },
-            once: Vec::new(),
-            always: Vec::new(),
-            rejected: Vec::new(),
-            scratch: PathBuf::new(),
+            policy: AccessPolicy { workdir: "/work-dir".into(), vault: "/work-dir".into(), ..Default::default() },
+            ..Call::default()
         };
         Self { call, stdout: stdout.into(), stderr: Vec::new(), exit }
     }

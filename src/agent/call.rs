@@ -6,29 +6,25 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Protect;
-use crate::machine::outcome::{Action, Session};
+use crate::gate::Approvals;
+use crate::machine::outcome::Session;
+use crate::sandbox::AccessPolicy;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Call {
     pub agent: Agent,
     pub model: Option<String>,
     pub resume: Option<Session>,
     /// What is left of the loop's budget.
     pub budget_usd: Option<f64>,
-    pub fence: Fence,
-    /// Approved actions, each good for one use.
-    pub once: Vec<Action>,
-    /// Actions approved for the whole loop.
-    pub always: Vec<Action>,
-    /// Actions that a person rejected. They are denied without asking again.
-    pub rejected: Vec<Action>,
+    pub policy: AccessPolicy,
+    pub approvals: Approvals,
     /// A path on the host for this loop's private files, closed to the agent. It may not exist yet.
     pub scratch: PathBuf,
 }
 
 /// An agent as the config defines it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Agent {
     pub name: String,
     pub kind: Kind,
@@ -40,7 +36,7 @@ pub struct Agent {
     pub access: Access,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     Claude,
@@ -48,6 +44,7 @@ pub enum Kind {
     Gemini,
     OpenCode,
     /// Any program: the prompt on standard input, the answer on standard output.
+    #[default]
     Plain,
 }
 
@@ -65,16 +62,4 @@ pub enum Access {
     Guarded,
     /// No sandbox and no questions.
     Full,
-}
-
-/// Where an agent and its check may work. All paths are absolute.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Fence {
-    pub workdir: PathBuf,
-    pub vault: PathBuf,
-    /// Folders of the vault that take notes: `Needs_Action/`, `Done/` and the task's `done_folder`.
-    pub note_folders: Vec<PathBuf>,
-    /// Ralph's own files and folders, existing or not. No approval opens them for writing.
-    pub closed: Vec<PathBuf>,
-    pub protect: Protect,
 }

@@ -4,25 +4,22 @@
 //! action through; so a hook that crashes or is dropped opens nothing. The gate judges file tools
 //! by their paths, and sends each shell command into the `sandbox` that checks run in too.
 
-mod bounds;
 mod call;
 mod cli;
-mod gate;
-mod protect;
+mod health;
 mod read;
-mod sandbox;
 
 use std::process::Command;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use rustix::process::Signal;
 
-pub use call::{Access, Agent, Call, Fence, Kind};
-pub use gate::gate;
-pub use protect::Protect;
+pub use call::{Access, Agent, Call, Kind};
+pub use health::login_problem;
 pub use read::Reader;
 
-use gate::Gate;
+use crate::gate::Gate;
+use crate::sandbox;
 
 impl Call {
     /// The command that runs the agent, and the reader of its output.
@@ -33,22 +30,22 @@ impl Call {
             return Ok((command, Reader::plain(prompt)));
         };
         adapter.headless(self, &mut command);
-        let ledger = match self.agent.access {
+        let approval_log = match self.agent.access {
             Access::Full => {
                 adapter.unguard(&mut command);
                 None
             }
             Access::Guarded => {
-                let gate = Gate::erect(self, sandbox::problem().is_none(), &mut command)?;
+                let gate = self.install_gate(sandbox::problem().is_none(), &mut command)?;
                 adapter.guard(self, &gate, &mut command)?;
-                Some(gate.ledger().begin()?)
+                Some(gate.approval_log().begin()?)
             }
         };
         command.args(&self.agent.args);
         if let Some(session) = &self.resume {
             command.args([adapter.resume(), &session.id]);
         }
-        Ok((command, Reader::stream(adapter, self, ledger)))
+        Ok((command, Reader::stream(adapter.stream(), self, approval_log)))
     }
 
     /// The command that runs a `verify` or `setup`, confined as this agent's shell is.
@@ -62,16 +59,28 @@ impl Call {
             bail!("a check runs code that the agent may have edited, and {problem}");
         }
         let mut command = Command::new(crate::platform::own_program()?);
-        Gate::erect(self, true, &mut command)?;
+        self.install_gate(true, &mut command)?;
         command.args(["gate", "check", shell_command]);
         Ok(command)
     }
+
+    fn install_gate(&self, has_sandbox: bool, command: &mut Command) -> Result<Gate> {
+        let kind = Kind::BUILT_IN.iter().find(|(_, kind)| *kind == self.agent.kind).map_or("", |(name, _)| name);
+        Gate::install(kind, &self.policy, &self.approvals, &self.scratch, has_sandbox, command)
+    }
+}
+
+/// Answers the hook of the CLI that the gate was installed for. The tool call is on standard input.
+pub fn answer_hook(gate: &Gate) -> Result<serde_json::Value> {
+    let kind = Kind::BUILT_IN.into_iter().find(|(name, _)| *name == gate.kind);
+    let adapter = kind.and_then(|(_, kind)| cli::adapter(kind)).context("a plain agent has no hooks")?;
+    adapter.hook(gate, &serde_json::from_reader(std::io::stdin().lock())?)
 }
 
 impl Agent {
     /// The signal that asks it to end.
-    pub fn farewell(&self) -> Signal {
-        cli::adapter(self.kind).map_or(Signal::TERM, |adapter| adapter.farewell())
+    pub fn end_signal(&self) -> Signal {
+        cli::adapter(self.kind).map_or(Signal::TERM, |adapter| adapter.stream().end_signal())
     }
 
     /// The agent's program, with the arguments that come before Ralph's.
@@ -96,9 +105,4 @@ pub fn sandbox_problem(kind: Kind) -> Option<String> {
     cli::adapter(kind)?;
     let problem = sandbox::problem()?;
     Some(format!("every command will need approval and no check can run, because {problem}"))
-}
-
-/// Why the agent cannot reach its model, if that shows without calling the model.
-pub fn login_problem(agent: &Agent) -> Option<String> {
-    cli::adapter(agent.kind)?.login_problem(agent)
 }

@@ -5,8 +5,8 @@ use itertools::Itertools;
 
 use super::output::say;
 use super::steer;
-use super::target::{self, LoopName, Place};
-use crate::engine::Scene;
+use super::target::{self, Location, LoopName};
+use crate::engine::VaultState;
 use crate::note::name;
 use crate::vault::request::{self, BACKLOG};
 
@@ -15,7 +15,7 @@ use crate::vault::request::{self, BACKLOG};
 #[command(after_help = "Examples:\n  ralph approve\n  ralph approve fix-login --answer \"Use SQLite\"")]
 pub struct Approve {
     #[command(flatten)]
-    reply: Reply,
+    reply: AnswerArgs,
     /// Allow the action for the rest of this loop
     #[arg(long)]
     always: bool,
@@ -26,11 +26,11 @@ pub struct Approve {
 #[command(after_help = "Example:\n  ralph reject fix-login --answer \"I will push it myself\"")]
 pub struct Reject {
     #[command(flatten)]
-    reply: Reply,
+    reply: AnswerArgs,
 }
 
 #[derive(clap::Args)]
-struct Reply {
+struct AnswerArgs {
     #[command(flatten)]
     name: LoopName,
     /// Words for the agent
@@ -39,28 +39,28 @@ struct Reply {
 }
 
 impl Approve {
-    pub fn run(self, place: &Place) -> Result<()> {
-        self.reply.give(place, true, self.always)
+    pub fn run(self, location: &Location) -> Result<()> {
+        self.reply.give(location, true, self.always)
     }
 }
 
 impl Reject {
-    pub fn run(self, place: &Place) -> Result<()> {
-        self.reply.give(place, false, false)
+    pub fn run(self, location: &Location) -> Result<()> {
+        self.reply.give(location, false, false)
     }
 }
 
-impl Reply {
-    fn give(self, place: &Place, approved: bool, always: bool) -> Result<()> {
-        let scene = place.scene()?;
-        let mut files = scene.vault.pending()?;
+impl AnswerArgs {
+    fn give(self, location: &Location, approved: bool, always: bool) -> Result<()> {
+        let vault_state = location.vault_state()?;
+        let mut files = vault_state.vault.pending()?;
         if let Some(typed) = self.name.typed() {
             let is_named =
                 |file: &String| name::stem(file) == name::stem(typed) || request::loop_id(file) == Some(typed);
             let id = if files.iter().any(is_named) || typed == BACKLOG {
                 None
             } else {
-                Some(&*target::live(&scene, typed)?.id)
+                Some(&*target::live(&vault_state, typed)?.id)
             };
             files.retain(|file| is_named(file) || request::loop_id(file) == id);
         }
@@ -72,18 +72,18 @@ impl Reply {
             ),
             several => bail!(
                 "several requests are waiting; name one of them:\n  {}",
-                several.iter().map(|file| describe(&scene, file)).join("\n  ")
+                several.iter().map(|file| describe(&vault_state, file)).join("\n  ")
             ),
         };
-        scene.vault.give_answer(file, approved, always, self.answer.as_deref())?;
-        say(format!("{} {}", if approved { "Approved" } else { "Rejected" }, describe(&scene, file)))?;
-        steer::mention_watcher(&scene, request::loop_id(file).and_then(|id| scene.books.loops.get(id)))
+        vault_state.vault.give_answer(file, approved, always, self.answer.as_deref())?;
+        say(format!("{} {}", if approved { "Approved" } else { "Rejected" }, describe(&vault_state, file)))?;
+        steer::mention_watcher(&vault_state, request::loop_id(file).and_then(|id| vault_state.journaled.loops.get(id)))
     }
 }
 
-fn describe(scene: &Scene, file: &str) -> String {
+fn describe(vault_state: &VaultState, file: &str) -> String {
     let id = request::loop_id(file).unwrap_or(file);
-    let asked = scene.books.loops.get(id).and_then(|state| state.request());
+    let asked = vault_state.journaled.loops.get(id).and_then(|state| state.request());
     match asked.filter(|asked| request::file_name(id, asked) == file) {
         Some(asked) => format!("{id}: {}", asked.ask.summary()),
         None if id == BACKLOG => format!("{id}: the notes that were here before Ralph"),

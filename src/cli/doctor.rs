@@ -8,11 +8,11 @@ use chrono::Utc;
 use itertools::Itertools;
 
 use super::output::{self, paint, say};
-use super::target::Place;
+use super::target::Location;
 use super::watch;
 use crate::agent::{self, Access, Agent, Kind};
 use crate::config::Config;
-use crate::engine::{Prompts, Scene};
+use crate::engine::{Prompts, VaultState};
 use crate::paths::Paths;
 use crate::vault::Flag;
 use crate::vault::dashboard::Listed;
@@ -37,31 +37,31 @@ type Finding = Result<String, String>;
 
 /// Prints findings as they come, since asking an agent about its login takes a moment.
 #[derive(Default)]
-struct Chart {
+struct Findings {
     problems: u64,
 }
 
 impl Doctor {
-    pub fn run(self, place: &Place) -> Result<()> {
-        let mut chart = Chart::default();
-        let vault = place.paths();
+    pub fn run(self, location: &Location) -> Result<()> {
+        let mut findings = Findings::default();
+        let vault = location.paths();
         // The machine can be examined before there is a vault.
-        let config_path = place.paths_of(&std::env::current_dir()?)?.config;
+        let config_path = location.paths_of(&std::env::current_dir()?)?.config;
         let config = load(&config_path);
-        chart.enter("config", config_finding(&config, &config_path))?;
+        findings.enter("config", config_finding(&config, &config_path))?;
         if let Ok(config) = &config {
-            chart.examine_agents(config)?;
+            findings.examine_agents(config)?;
         }
         match vault {
-            Ok(paths) => chart.examine_vault(&paths, config.unwrap_or_default())?,
-            Err(error) => chart.enter("vault", Err(format!("{error:#}")))?,
+            Ok(paths) => findings.examine_vault(&paths, config.unwrap_or_default())?,
+            Err(error) => findings.enter("vault", Err(format!("{error:#}")))?,
         }
-        ensure!(chart.problems == 0, "found {}", text::count(chart.problems, "problem"));
+        ensure!(findings.problems == 0, "found {}", text::count(findings.problems, "problem"));
         Ok(say("\nNo problem was found.")?)
     }
 }
 
-impl Chart {
+impl Findings {
     fn enter(&mut self, subject: &str, finding: Finding) -> Result<()> {
         self.problems += u64::from(finding.is_err());
         let (mark, line) = match finding {
@@ -92,16 +92,16 @@ impl Chart {
     }
 
     fn examine_vault(&mut self, paths: &Paths, config: Config) -> Result<()> {
-        let mut scene = match paths.scene_with(config, None, false) {
-            Ok(scene) => scene,
+        let mut vault_state = match paths.vault_state_with(config, None, false) {
+            Ok(vault_state) => vault_state,
             Err(error) => return self.enter("vault", Err(format!("{error:#}"))),
         };
-        self.enter("vault", ownership(&scene))?;
+        self.enter("vault", ownership(&vault_state))?;
         self.enter("events", events(&paths.vault))?;
-        self.enter("stop flag", stop_flags(&scene)?)?;
+        self.enter("stop flag", stop_flags(&vault_state)?)?;
 
-        scene.read_notes(Utc::now());
-        let overview = scene.overview(Utc::now())?;
+        vault_state.read_notes(Utc::now());
+        let overview = vault_state.overview(Utc::now())?;
         let held = overview.held.iter().map(|note| ("held", note));
         let notes = held.chain(overview.warnings.iter().map(|note| ("note", note))).collect_vec();
         for (subject, Listed { task, reason }) in notes.iter().take(NOTES_LISTED) {
@@ -143,9 +143,9 @@ fn login(agent: &Agent) -> Finding {
     agent::login_problem(agent).map_or_else(ready, Err)
 }
 
-fn ownership(scene: &Scene) -> Finding {
-    let vault = scene.vault.root().display();
-    match (watch::other_owner(scene), watcher::presence(&scene.host)) {
+fn ownership(vault_state: &VaultState) -> Finding {
+    let vault = vault_state.vault.root().display();
+    match (watch::other_owner(vault_state), watcher::presence(&vault_state.host)) {
         (Some(owner), _) => Err(format!(
             "{vault} is run by {owner}, so no task starts here; `ralph watch --take-over` moves \
              the work to this machine"
@@ -183,11 +183,11 @@ fn watches(folders: u64, limit: Option<u64>) -> Finding {
     }
 }
 
-fn stop_flags(scene: &Scene) -> Result<Finding> {
-    let loops = scene.loops().into_iter().map(|state| Some(state.id.as_str()));
+fn stop_flags(vault_state: &VaultState) -> Result<Finding> {
+    let loops = vault_state.loops().into_iter().map(|state| Some(state.id.as_str()));
     let mut set = Vec::new();
     for path in [None].into_iter().chain(loops).flat_map(|id| Flag::Stop.paths(id)) {
-        set.extend(scene.vault.exists(&path)?.then_some(path));
+        set.extend(vault_state.vault.exists(&path)?.then_some(path));
     }
     Ok(match set.is_empty() {
         true => Ok("none is set".into()),

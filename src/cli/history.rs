@@ -5,9 +5,9 @@ use std::fmt::Write;
 use anyhow::{Result, bail};
 
 use super::output::{self, DIM, paint};
-use super::target::{self, LoopName, Place};
+use super::target::{self, Location, LoopName};
+use crate::log::rotated;
 use crate::machine::local;
-use crate::process::rotated;
 use crate::text;
 use crate::vault::layout::LOG;
 use crate::vault::status::StatusFile;
@@ -33,8 +33,8 @@ pub struct Logs {
 }
 
 impl History {
-    pub fn run(self, place: &Place) -> Result<()> {
-        let (vault, host) = place.paths()?.folders(false)?;
+    pub fn run(self, location: &Location) -> Result<()> {
+        let (vault, host) = location.paths()?.folders(false)?;
         crate::paths::make_state_home()?;
         let ended = host.history(&vault, self.limit.unwrap_or(usize::MAX))?;
         if self.json {
@@ -51,15 +51,15 @@ impl History {
 }
 
 impl Logs {
-    pub fn run(self, place: &Place) -> Result<()> {
-        let scene = place.scene()?;
+    pub fn run(self, location: &Location) -> Result<()> {
+        let vault_state = location.vault_state()?;
         let status = match self.name.typed() {
-            Some(typed) => target::any(&scene, typed)?,
-            None => StatusFile::of(self.name.live_or_only(&scene)?),
+            Some(typed) => target::any(&vault_state, typed)?,
+            None => StatusFile::of(self.name.live_or_only(&vault_state)?),
         };
-        let log = scene.vault.path(&format!("{}/{LOG}", scene.vault.loop_folder(&status.id)?));
+        let log = vault_state.vault.path(&format!("{}/{LOG}", vault_state.vault.loop_folder(&status.id)?));
         let read = |path: &std::path::Path| {
-            scene.vault.disk().read(path, u64::MAX).map(|content| content.map(|content| content.bytes))
+            vault_state.vault.disk().read(path, u64::MAX).map(|content| content.map(|content| content.bytes))
         };
         let older = read(&rotated(&log))?.unwrap_or_default();
         let Some(newer) = read(&log)? else { bail!("{} has no log at {}", status.id, log.display()) };

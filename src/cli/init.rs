@@ -6,7 +6,7 @@ use anyhow::Result;
 use chrono::Utc;
 
 use super::output::say;
-use super::target::Place;
+use super::target::Location;
 use crate::paths::Paths;
 use crate::text;
 use crate::vault::request::BACKLOG;
@@ -20,17 +20,17 @@ pub struct Init {
 }
 
 impl Init {
-    pub fn run(self, place: &Place) -> Result<()> {
-        let (paths, added) = make(place, &place.vault_or_here(self.dir.as_deref())?)?;
-        let mut scene = paths.scene(None, false)?;
-        scene.meet(Utc::now())?;
-        scene.read_notes(Utc::now());
+    pub fn run(self, location: &Location) -> Result<()> {
+        let (paths, added) = make(location, &location.vault_or_here(self.dir.as_deref())?)?;
+        let mut vault_state = paths.vault_state(None, false)?;
+        vault_state.meet(Utc::now())?;
+        vault_state.read_notes(Utc::now());
         let vault = paths.vault.display();
         say(match added.len() {
             0 => format!("The vault {vault} is complete."),
             count => format!("Added {} to the vault {vault}.", text::count(count as u64, "file")),
         })?;
-        if let Some((_, held @ 1..)) = scene.ask_about_backlog()? {
+        if let Some((_, held @ 1..)) = vault_state.ask_about_backlog()? {
             say(format!(
                 "{} were here already, and are held until `ralph approve {BACKLOG}`.",
                 text::count(held as u64, "task")
@@ -41,9 +41,9 @@ impl Init {
 }
 
 /// Adds the template to a folder, and returns the files that were missing.
-pub fn make(place: &Place, vault: &Path) -> Result<(Paths, Vec<String>)> {
+pub fn make(location: &Location, vault: &Path) -> Result<(Paths, Vec<String>)> {
     fs_err::create_dir_all(vault)?;
-    let paths = place.paths_of(vault)?;
+    let paths = location.paths_of(vault)?;
     let added = paths.folders(false)?.0.add_template(|_| true)?;
     Ok((paths, added))
 }

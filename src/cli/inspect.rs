@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use chrono::Utc;
 
 use super::output::{self, say};
-use super::target::Place;
+use super::target::Location;
 use crate::note::{self, name};
 use crate::vault::layout::INBOX;
 
@@ -21,14 +21,14 @@ pub struct Inspect {
 }
 
 impl Inspect {
-    pub fn run(self, place: &Place) -> Result<()> {
-        let fallback = place.vault_or_here(None)?;
+    pub fn run(self, location: &Location) -> Result<()> {
+        let fallback = location.vault_or_here(None)?;
         let mut places =
             [self.note.clone(), fallback.join(&self.note), fallback.join(INBOX).join(&self.note)].into_iter();
         let file = fs_err::canonicalize(places.find(|path| path.exists()).unwrap_or(self.note))?;
         let own_vault = file.ancestors().find(|folder| folder.ends_with(INBOX)).and_then(|inbox| inbox.parent());
-        let mut scene = place.paths_of(own_vault.unwrap_or(&fallback))?.scene(None, false)?;
-        let content = scene.vault.disk().read(&file, note::MAX_BYTES + 1)?;
+        let mut vault_state = location.paths_of(own_vault.unwrap_or(&fallback))?.vault_state(None, false)?;
+        let content = vault_state.vault.disk().read(&file, note::MAX_BYTES + 1)?;
         let mut content = content.with_context(|| format!("{} is not a regular file", file.display()))?;
         content.is_being_written = false;
         // A note that lies elsewhere is read as if it had just been dropped.
@@ -36,8 +36,8 @@ impl Inspect {
             Some(path) => path.to_string_lossy().into_owned(),
             None => format!("{INBOX}/{}", name::file_name(&file.to_string_lossy())),
         };
-        scene.read_notes(Utc::now());
-        let inspection = scene.inspect(&path, &content, Utc::now())?;
+        vault_state.read_notes(Utc::now());
+        let inspection = vault_state.inspect(&path, &content, Utc::now())?;
         if self.json {
             return Ok(output::json(&inspection)?);
         }

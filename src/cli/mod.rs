@@ -25,7 +25,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
-use target::Place;
+use target::Location;
 
 /// Drop a markdown task into a folder, and a coding agent works on it until it is provably done.
 #[derive(Parser)]
@@ -44,7 +44,7 @@ Exit codes: 0 done, 1 error, 2 usage, 3 a loop did not succeed."
 )]
 pub struct Cli {
     #[command(flatten)]
-    place: Place,
+    location: Location,
     #[command(subcommand)]
     command: Command,
 }
@@ -80,12 +80,12 @@ enum Command {
 
 /// How a command went, if it did not fail.
 #[derive(Clone, Copy, PartialEq)]
-enum Outcome {
+enum ExitStatus {
     Done = 0,
     NotSucceeded = 3,
 }
 
-impl Outcome {
+impl ExitStatus {
     fn of(succeeded: bool) -> Self {
         if succeeded { Self::Done } else { Self::NotSucceeded }
     }
@@ -95,8 +95,8 @@ pub fn main() -> ExitCode {
     let args: Vec<OsString> = std::env::args_os().collect();
     let result = match args.get(1).and_then(|first| first.to_str()) {
         // Ralph's own helpers are no commands, and start without the cost of building the parser.
-        Some("supervise") => crate::process::supervise().map(|()| Outcome::Done),
-        Some("gate") => crate::agent::gate(&args[2..]).map(|()| Outcome::Done),
+        Some("supervise") => crate::supervisor::supervise().map(|()| ExitStatus::Done),
+        Some("gate") => crate::gate::main(&args[2..], crate::agent::answer_hook).map(|()| ExitStatus::Done),
         _ => run(Cli::parse_from(args)),
     };
     match result {
@@ -109,30 +109,30 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn run(Cli { place, command }: Cli) -> Result<Outcome> {
+fn run(Cli { location, command }: Cli) -> Result<ExitStatus> {
     match command {
-        Command::Watch(command) => return command.run(&place),
-        Command::Start(command) => return command.run(&place),
-        Command::Init(command) => command.run(&place),
-        Command::Status(command) => command.run(&place),
-        Command::Attach(command) => command.run(&place),
-        Command::Stop(command) => command.run(&place),
-        Command::Resume(command) => command.run(&place),
-        Command::Iterate(command) => command.run(&place),
-        Command::Abort(command) => command.run(&place),
-        Command::Tell(command) => command.run(&place),
-        Command::Approve(command) => command.run(&place),
-        Command::Reject(command) => command.run(&place),
-        Command::Logs(command) => command.run(&place),
-        Command::History(command) => command.run(&place),
-        Command::Inspect(command) => command.run(&place),
-        Command::Shutdown(command) => command.run(&place),
+        Command::Watch(command) => return command.run(&location),
+        Command::Start(command) => return command.run(&location),
+        Command::Init(command) => command.run(&location),
+        Command::Status(command) => command.run(&location),
+        Command::Attach(command) => command.run(&location),
+        Command::Stop(command) => command.run(&location),
+        Command::Resume(command) => command.run(&location),
+        Command::Iterate(command) => command.run(&location),
+        Command::Abort(command) => command.run(&location),
+        Command::Tell(command) => command.run(&location),
+        Command::Approve(command) => command.run(&location),
+        Command::Reject(command) => command.run(&location),
+        Command::Logs(command) => command.run(&location),
+        Command::History(command) => command.run(&location),
+        Command::Inspect(command) => command.run(&location),
+        Command::Shutdown(command) => command.run(&location),
         Command::Hook(command) => command.run(),
         Command::Demo(command) => command.run(),
-        Command::Doctor(command) => command.run(&place),
-        Command::Service(command) => command.run(&place),
+        Command::Doctor(command) => command.run(&location),
+        Command::Service(command) => command.run(&location),
         Command::Completions(command) => command.run(),
         Command::Generate(command) => command.run(),
     }
-    .map(|()| Outcome::Done)
+    .map(|()| ExitStatus::Done)
 }

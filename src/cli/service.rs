@@ -11,7 +11,7 @@ use service_manager::{
 };
 
 use super::output::{self, say};
-use super::target::Place;
+use super::target::Location;
 use super::watch;
 use crate::paths::Paths;
 use crate::{platform, watcher};
@@ -39,15 +39,15 @@ Example:
 }
 
 /// The service of one vault.
-struct Entry {
+struct Unit {
     manager: Box<dyn ServiceManager>,
     label: ServiceLabel,
 }
 
 impl Service {
-    pub fn run(self, place: &Place) -> Result<()> {
-        let paths = place.paths()?;
-        let entry = Entry::of(&paths)?;
+    pub fn run(self, location: &Location) -> Result<()> {
+        let paths = location.paths()?;
+        let entry = Unit::of(&paths)?;
         match self {
             Self::Install => entry.install(&paths),
             Self::Uninstall => entry.uninstall(&paths),
@@ -55,7 +55,7 @@ impl Service {
     }
 }
 
-impl Entry {
+impl Unit {
     fn of(paths: &Paths) -> Result<Self> {
         let manager: Box<dyn ServiceManager> = match IS_LAUNCHD {
             true => Box::new(LaunchdServiceManager::user()),
@@ -70,12 +70,12 @@ impl Entry {
     }
 
     fn install(self, paths: &Paths) -> Result<()> {
-        let scene = paths.scene(None, false)?;
-        if let Some(owner) = watch::other_owner(&scene) {
+        let vault_state = paths.vault_state(None, false)?;
+        if let Some(owner) = watch::other_owner(&vault_state) {
             bail!("this vault is run by {owner}; move the work here first, with `ralph watch --take-over`");
         }
         self.stop()?;
-        let other_watcher = watcher::presence(&scene.host);
+        let other_watcher = watcher::presence(&vault_state.host);
         let (manager, label) = (&self.manager, self.label.clone());
         manager
             .install(self.definition(paths)?)
@@ -91,8 +91,8 @@ impl Entry {
         if other_watcher.is_some() {
             output::warning("it waits for the watcher that runs already; `ralph shutdown` ends that");
         }
-        let agent = scene.config.defaults("").agent;
-        if let Err(fault) = scene.config.installed_agent(agent.as_deref(), scene.has_program) {
+        let agent = vault_state.config.defaults("").agent;
+        if let Err(fault) = vault_state.config.installed_agent(agent.as_deref(), vault_state.has_program) {
             output::warning(&format!("{fault}. Then install the service again, to renew its PATH"));
         }
         let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());

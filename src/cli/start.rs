@@ -7,11 +7,11 @@ use chrono::Utc;
 
 use super::flags::KeyFlags;
 use super::output::say;
-use super::target::Place;
-use super::{Outcome, attach, hook, steer, watch};
+use super::target::Location;
+use super::{ExitStatus, attach, hook, steer, watch};
 use crate::conversation;
 use crate::disk::Content;
-use crate::engine::Scene;
+use crate::engine::VaultState;
 use crate::machine::Loop;
 use crate::note::{CONVERSATION_KEY, Key, Keys, Settings, front_matter, name};
 use crate::paths::{self, Paths};
@@ -44,12 +44,12 @@ pub struct Start {
 }
 
 impl Start {
-    pub fn run(self, place: &Place) -> Result<Outcome> {
-        let paths = place.paths()?;
+    pub fn run(self, location: &Location) -> Result<ExitStatus> {
+        let paths = location.paths()?;
         let session = self.here.then(hook::session).transpose()?;
-        let mut scene = paths.scene(session.clone(), false)?;
+        let mut vault_state = paths.vault_state(session.clone(), false)?;
         paths::make_state_home()?;
-        scene.meet(Utc::now())?;
+        vault_state.meet(Utc::now())?;
         let mut keys = self.keys.0;
         let task =
             self.task.or(self.prompt).or_else(|| keys.get(&Key::WatchFile).map(|file| format!("Deal with {file}.")));
@@ -57,34 +57,34 @@ impl Start {
             if !keys.is_empty() || self.wait || self.here {
                 bail!("these options need a task: ralph start \"what to do\" …");
             }
-            steer::resume(&scene, None)?;
-            return watch::ensure_running(&paths, &scene).map(|()| Outcome::Done);
+            steer::resume(&vault_state, None)?;
+            return watch::ensure_running(&paths, &vault_state).map(|()| ExitStatus::Done);
         };
         anyhow::ensure!(!task.trim().is_empty(), "the task is empty; say what the agent is to do");
-        anchor(&mut keys, &scene)?;
-        let note = match watched_loop(&scene, &keys) {
+        anchor(&mut keys, &vault_state)?;
+        let note = match watched_loop(&vault_state, &keys) {
             Some(state) if self.here => {
                 bail!("{} is already worked on by {}; abort that loop first", state.note.path, state.id)
             }
-            Some(state) => instruct(&scene, state, &task, keys)?,
-            None => write_note(&scene, &task, keys, session.as_deref())?,
+            Some(state) => instruct(&vault_state, state, &task, keys)?,
+            None => write_note(&vault_state, &task, keys, session.as_deref())?,
         };
-        scene.vault.clear_flag(Flag::Stop, None)?;
+        vault_state.vault.clear_flag(Flag::Stop, None)?;
         if let Some(session) = session {
-            return begin_here(&session, &paths).map(|()| Outcome::Done);
+            return begin_here(&session, &paths).map(|()| ExitStatus::Done);
         }
-        watch::ensure_running(&paths, &scene)?;
+        watch::ensure_running(&paths, &vault_state)?;
         if self.wait {
             return attach::wait_for(&paths, &note);
         }
         say(format!("Follow it with `ralph attach {}`.", shlex::try_quote(name::stem(&note))?))?;
-        Ok(Outcome::Done)
+        Ok(ExitStatus::Done)
     }
 }
 
 /// Paths on a command line start from the current folder; in a note, from the vault.
-fn anchor(keys: &mut Keys, scene: &Scene) -> Result<()> {
-    let (here, vault) = (std::env::current_dir()?, scene.vault.root());
+fn anchor(keys: &mut Keys, vault_state: &VaultState) -> Result<()> {
+    let (here, vault) = (std::env::current_dir()?, vault_state.vault.root());
     for key in [Key::WatchFile, Key::DoneFolder] {
         let Some(typed) = keys.get_mut(&key) else { continue };
         let is_in_vault = Path::new(typed).is_relative() && vault.join(&*typed).exists();
@@ -98,28 +98,28 @@ fn anchor(keys: &mut Keys, scene: &Scene) -> Result<()> {
         bail!("the file to watch, {}, does not exist", vault.join(file).display());
     }
     let workdir = match keys.get(&Key::Workdir) {
-        _ if scene.conversation.is_some() => {
+        _ if vault_state.conversation.is_some() => {
             keys.insert(Key::Worktree, "false".into());
             Some(here)
         }
         Some(typed) => Some(fs_err::canonicalize(crate::config::expand_home(Path::new(typed))).context("workdir")?),
-        None => scene.repository(&here).filter(|_| !here.starts_with(vault)),
+        None => vault_state.repository(&here).filter(|_| !here.starts_with(vault)),
     };
     keys.extend(workdir.map(|workdir| (Key::Workdir, workdir.display().to_string())));
     Ok(())
 }
 
-fn watched_loop<'a>(scene: &'a Scene, keys: &Keys) -> Option<&'a Loop> {
+fn watched_loop<'a>(vault_state: &'a VaultState, keys: &Keys) -> Option<&'a Loop> {
     let file = Settings::default().with(keys).watch_file?;
-    scene.loops().into_iter().find(|state| name::composed(&state.note.path) == name::composed(&file))
+    vault_state.loops().into_iter().find(|state| name::composed(&state.note.path) == name::composed(&file))
 }
 
 /// The watched note has a loop already, and that loop gets the prompt and the settings.
-fn instruct(scene: &Scene, state: &Loop, task: &str, mut keys: Keys) -> Result<String> {
+fn instruct(vault_state: &VaultState, state: &Loop, task: &str, mut keys: Keys) -> Result<String> {
     keys.retain(|key, _| ![Key::Status, Key::Workdir].contains(key));
-    scene.host.trust(&state.origin, &keys)?;
-    scene.vault.edit_control(state, &keys, task)?;
-    steer::resume(scene, Some(state))?;
+    vault_state.host.trust(&state.origin, &keys)?;
+    vault_state.vault.edit_control(state, &keys, task)?;
+    steer::resume(vault_state, Some(state))?;
     say(format!(
         "{} already has a loop, {}, which now has this prompt and these settings.",
         state.note.path, state.id
@@ -127,8 +127,8 @@ fn instruct(scene: &Scene, state: &Loop, task: &str, mut keys: Keys) -> Result<S
     Ok(state.note.path.clone())
 }
 
-fn write_note(scene: &Scene, task: &str, mut keys: Keys, session: Option<&str>) -> Result<String> {
-    let vault = &scene.vault;
+fn write_note(vault_state: &VaultState, task: &str, mut keys: Keys, session: Option<&str>) -> Result<String> {
+    let vault = &vault_state.vault;
     keys.entry(Key::JumpQueue).or_insert("true".into());
     let title = text::one_line(task.trim().lines().next().unwrap_or_default().trim_start_matches("# "), 80);
     let entries = [("title", title.as_str())]
@@ -144,20 +144,20 @@ fn write_note(scene: &Scene, task: &str, mut keys: Keys, session: Option<&str>) 
     for path in name::alternatives(&format!("{INBOX}/{}.md", name::slug(&first_words))) {
         // Under a name that has run before, it could be taken for that note come back.
         let is_taken =
-            vault.exists(&path)? || vault.exists(&done_path(&path))? || !scene.host.finished(&path)?.is_empty();
+            vault.exists(&path)? || vault.exists(&done_path(&path))? || !vault_state.host.finished(&path)?.is_empty();
         if is_taken
             || !name::is_task(name::file_name(&path))
-            || scene.loops().iter().any(|state| state.note.path == path)
+            || vault_state.loops().iter().any(|state| state.note.path == path)
         {
             continue;
         }
         let meta = vault.stat("")?.context("the vault has gone")?;
         let content = Content { meta, bytes: text.clone().into(), is_being_written: false };
         let is_meant_to_wait = keys.contains_key(&Key::After) || Settings::default().with(&keys).on_hold().is_some();
-        if let Some(reason) = scene.inspect(&path, &content, Utc::now())?.held.filter(|_| !is_meant_to_wait) {
+        if let Some(reason) = vault_state.inspect(&path, &content, Utc::now())?.held.filter(|_| !is_meant_to_wait) {
             bail!("this task could not start: {reason}");
         }
-        scene.host.trust(&path, &keys)?;
+        vault_state.host.trust(&path, &keys)?;
         vault.make_folder(INBOX)?;
         if vault.create(&path, &text)? {
             vault.sync(&path)?;

@@ -10,11 +10,11 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::output::{self, BOLD, DIM, paint};
-use super::target::{self, LoopName, Place};
+use super::target::{self, Location, LoopName};
 use super::watch;
-use crate::engine::Scene;
+use crate::engine::VaultState;
 use crate::machine::local;
-use crate::process::Bell;
+use crate::process::Waker;
 use crate::text::{self, one_line};
 use crate::vault::dashboard::{Listed, LiveLoop, Overview};
 use crate::vault::layout::{INBOX, STATE, in_inbox};
@@ -48,21 +48,25 @@ struct Json<'a> {
 }
 
 impl Status {
-    pub fn run(self, place: &Place) -> Result<()> {
-        if self.watch { self.keep_showing(place) } else { Ok(output::styled(&self.render(place.scene()?)?)?) }
+    pub fn run(self, location: &Location) -> Result<()> {
+        if self.watch {
+            self.keep_showing(location)
+        } else {
+            Ok(output::styled(&self.render(location.vault_state()?)?)?)
+        }
     }
 
-    fn keep_showing(&self, place: &Place) -> Result<()> {
-        let ((vault, host), bell) = (place.paths()?.folders(false)?, Bell::new()?);
+    fn keep_showing(&self, location: &Location) -> Result<()> {
+        let ((vault, host), waker) = (location.paths()?.folders(false)?, Waker::new()?);
         let roots = [INBOX, STATE].map(|folder| Root::deep(vault.path(folder)));
         let roots = roots.into_iter().chain([vault.path(""), host.path("")].map(Root::flat)).collect();
-        let mut events = Events::of_writes(vault.root(), roots, &bell)?;
+        let mut events = Events::of_writes(vault.root(), roots, &waker)?;
         let (terminal, mut shown) = (console::Term::stdout(), String::new());
-        bell.ring_on(signal_hook::consts::SIGWINCH)?;
+        waker.wake_on(signal_hook::consts::SIGWINCH)?;
         loop {
             events.refresh();
             events.take();
-            let mut screen = self.render(place.scene()?)?;
+            let mut screen = self.render(location.vault_state()?)?;
             let redraws = std::io::stdout().is_terminal() && !self.json;
             if redraws {
                 let (rows, columns) = terminal.size();
@@ -75,17 +79,17 @@ impl Status {
                 shown = screen;
             }
             std::thread::sleep(PACE);
-            bell.wait(&[], None);
+            waker.wait(&[], None);
         }
     }
 
-    fn render(&self, mut scene: Scene) -> Result<String> {
+    fn render(&self, mut vault_state: VaultState) -> Result<String> {
         let now = Utc::now();
-        let only = self.name.typed().map(|typed| target::any(&scene, typed)).transpose()?;
+        let only = self.name.typed().map(|typed| target::any(&vault_state, typed)).transpose()?;
         if only.is_none() {
-            scene.read_notes(now);
+            vault_state.read_notes(now);
         }
-        let mut overview = scene.overview(now)?;
+        let mut overview = vault_state.overview(now)?;
         let ended = match only {
             Some(only) => {
                 overview.loops.retain(|live| live.status.id == only.id);
@@ -95,20 +99,20 @@ impl Status {
             None if self.all => {
                 // The history's index may be the first thing that is written there.
                 crate::paths::make_state_home()?;
-                scene.host.history(&scene.vault, usize::MAX)?
+                vault_state.host.history(&vault_state.vault, usize::MAX)?
             }
             None => Vec::new(),
         };
         overview.loops.extend(ended.into_iter().map(|status| LiveLoop { status, last_said: String::new(), due: None }));
         if self.json {
-            let watcher = watcher::presence(&scene.host).map(|found| json!({"pid": found.pid.as_raw_nonzero()}));
+            let watcher = watcher::presence(&vault_state.host).map(|found| json!({"pid": found.pid.as_raw_nonzero()}));
             return Ok(crate::format::to_json(&Json { watcher, overview: &overview }));
         }
-        Ok(self.text(&scene, &overview)?)
+        Ok(self.text(&vault_state, &overview)?)
     }
 
-    fn text(&self, scene: &Scene, overview: &Overview) -> Result<String, std::fmt::Error> {
-        let mut text = text::printable(&headline(scene)).into_owned() + "\n";
+    fn text(&self, vault_state: &VaultState, overview: &Overview) -> Result<String, std::fmt::Error> {
+        let mut text = text::printable(&headline(vault_state)).into_owned() + "\n";
         if overview.stopped {
             writeln!(text, "All loops are stopped by the vault's stop flag; `ralph resume` removes it.")?;
         }
@@ -150,9 +154,9 @@ impl Status {
     }
 }
 
-fn headline(scene: &Scene) -> String {
-    let vault = scene.vault.root().display();
-    match (watcher::presence(&scene.host), watch::other_owner(scene)) {
+fn headline(vault_state: &VaultState) -> String {
+    let vault = vault_state.vault.root().display();
+    match (watcher::presence(&vault_state.host), watch::other_owner(vault_state)) {
         (Some(found), _) if found.is_leaving => format!("The watcher of {vault} is shutting down."),
         (Some(found), _) => {
             format!("A watcher is running on {vault} (pid {}).", found.pid.as_raw_nonzero())

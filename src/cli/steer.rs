@@ -4,9 +4,9 @@ use anyhow::{Result, bail};
 use chrono::Utc;
 
 use super::output::say;
-use super::target::{self, LoopName, Place};
+use super::target::{self, Location, LoopName};
 use super::watch;
-use crate::engine::Scene;
+use crate::engine::VaultState;
 use crate::machine::Loop;
 use crate::machine::state::Order;
 use crate::note::{Key, Keys};
@@ -66,10 +66,10 @@ pub struct Tell {
 }
 
 impl Stop {
-    pub fn run(self, place: &Place) -> Result<()> {
-        let scene = place.scene()?;
-        let state = self.name.live(&scene)?;
-        set_flag(&scene, Flag::Stop, state)?;
+    pub fn run(self, location: &Location) -> Result<()> {
+        let vault_state = location.vault_state()?;
+        let state = self.name.live(&vault_state)?;
+        set_flag(&vault_state, Flag::Stop, state)?;
         Ok(say(match state {
             Some(state) => format!(
                 "Stopping {0}: a running iteration will finish, and none follows. Resume with `ralph resume {0}`.",
@@ -82,31 +82,31 @@ impl Stop {
 }
 
 impl Resume {
-    pub fn run(self, place: &Place) -> Result<()> {
-        let scene = place.scene()?;
-        let state = self.name.live(&scene)?;
-        resume(&scene, state)?;
+    pub fn run(self, location: &Location) -> Result<()> {
+        let vault_state = location.vault_state()?;
+        let state = self.name.live(&vault_state)?;
+        resume(&vault_state, state)?;
         say(state.map_or("Every stop is cleared.".into(), |state| format!("Resumed {}.", state.id)))?;
         if let Some(asked) = state.and_then(Loop::request) {
             say(format!("It still needs `ralph approve`: {}.", asked.ask.summary()))?;
         }
-        mention_watcher(&scene, state)
+        mention_watcher(&vault_state, state)
     }
 }
 
 /// Clears whatever stops one loop, or all.
-pub fn resume(scene: &Scene, only: Option<&Loop>) -> Result<()> {
-    let (vault, loops) = (&scene.vault, scene.loops());
+pub fn resume(vault_state: &VaultState, only: Option<&Loop>) -> Result<()> {
+    let (vault, loops) = (&vault_state.vault, vault_state.loops());
     let (resumed, others): (Vec<_>, Vec<_>) =
         loops.into_iter().partition(|state| only.is_none_or(|only| only.id == state.id));
     // The vault's flag has to go for any loop to run, so the others get flags of their own.
     if vault.flag(Flag::Stop)?.is_some() {
-        others.into_iter().try_for_each(|other| set_flag(scene, Flag::Stop, Some(other)))?;
+        others.into_iter().try_for_each(|other| set_flag(vault_state, Flag::Stop, Some(other)))?;
     }
     for state in resumed {
         vault.ask_to_run(state)?;
         if vault.read_control(&state.id)?.is_some_and(|control| control.order == Some(Order::Stopped)) {
-            order(scene, state, Order::Running)?;
+            order(vault_state, state, Order::Running)?;
         }
         vault.clear_flag(Flag::Stop, Some(&state.id))?;
     }
@@ -114,14 +114,14 @@ pub fn resume(scene: &Scene, only: Option<&Loop>) -> Result<()> {
 }
 
 impl Iterate {
-    pub fn run(self, place: &Place) -> Result<()> {
-        let paths = place.paths()?;
-        let mut scene = paths.scene(None, false)?;
-        scene.meet(Utc::now())?;
-        scene.read_notes(Utc::now());
-        let is_for_queue = self.name.typed().is_none() && scene.loops().is_empty();
-        let state = (!is_for_queue).then(|| self.name.live_or_only(&scene)).transpose()?;
-        let what = match (state, scene.overview(Utc::now())?.queued.first()) {
+    pub fn run(self, location: &Location) -> Result<()> {
+        let paths = location.paths()?;
+        let mut vault_state = paths.vault_state(None, false)?;
+        vault_state.meet(Utc::now())?;
+        vault_state.read_notes(Utc::now());
+        let is_for_queue = self.name.typed().is_none() && vault_state.loops().is_empty();
+        let state = (!is_for_queue).then(|| self.name.live_or_only(&vault_state)).transpose()?;
+        let what = match (state, vault_state.overview(Utc::now())?.queued.first()) {
             (Some(state), _) if let Some(asked) = state.request() => {
                 bail!("{0} waits for an answer: {1}. Give it with `ralph approve {0}`", state.id, asked.ask.summary())
             }
@@ -131,60 +131,60 @@ impl Iterate {
                 bail!("there is no loop, and no note is queued; start one with `ralph start \"your task\"`")
             }
         };
-        set_flag(&scene, Flag::Stop, state)?;
-        set_flag(&scene, Flag::Iterate, state)?;
+        set_flag(&vault_state, Flag::Stop, state)?;
+        set_flag(&vault_state, Flag::Iterate, state)?;
         say(format!("One iteration of {what} will run, and then it stays stopped. `ralph resume` lets it go on."))?;
         if state.is_some_and(|state| state.conversation.is_some()) {
             Ok(())
         } else {
-            watch::ensure_running(&paths, &scene)
+            watch::ensure_running(&paths, &vault_state)
         }
     }
 }
 
 impl Abort {
-    pub fn run(self, place: &Place) -> Result<()> {
-        let scene = place.scene()?;
-        let loops = self.name.live(&scene)?.map_or_else(|| scene.loops(), |state| vec![state]);
+    pub fn run(self, location: &Location) -> Result<()> {
+        let vault_state = location.vault_state()?;
+        let loops = self.name.live(&vault_state)?.map_or_else(|| vault_state.loops(), |state| vec![state]);
         for state in &loops {
-            order(&scene, state, Order::Aborted)?;
+            order(&vault_state, state, Order::Aborted)?;
             // Nothing else looks at a conversation's loop until that conversation stops again.
             state.conversation.as_ref().map(|session| conversation::advance(session, None)).transpose()?;
             say(format!("Aborting {}.", state.id))?;
         }
         match loops.iter().find(|state| state.conversation.is_none()) {
             _ if loops.is_empty() => Ok(say("No loop is active.")?),
-            Some(state) => mention_watcher(&scene, Some(state)),
+            Some(state) => mention_watcher(&vault_state, Some(state)),
             None => Ok(()),
         }
     }
 }
 
 impl Tell {
-    pub fn run(mut self, place: &Place) -> Result<()> {
-        let scene = place.scene()?;
-        let state = target::live(&scene, &self.loop_id.unwrap_or_else(|| self.words.remove(0)))?;
+    pub fn run(mut self, location: &Location) -> Result<()> {
+        let vault_state = location.vault_state()?;
+        let state = target::live(&vault_state, &self.loop_id.unwrap_or_else(|| self.words.remove(0)))?;
         let guidance = self.words.join(" ");
         anyhow::ensure!(!guidance.trim().is_empty(), "say what to tell it: ralph tell {} \"your guidance\"", state.id);
-        scene.vault.edit_control(state, &Keys::new(), &guidance)?;
+        vault_state.vault.edit_control(state, &Keys::new(), &guidance)?;
         Ok(say(format!("Every later prompt of {} will carry that.", state.id))?)
     }
 }
 
-fn set_flag(scene: &Scene, flag: Flag, state: Option<&Loop>) -> Result<()> {
-    state.map(|state| scene.vault.make_folder(&live_folder(&state.id))).transpose()?;
-    Ok(scene.vault.set_flag(flag, state.map(|state| state.id.as_str()))?)
+fn set_flag(vault_state: &VaultState, flag: Flag, state: Option<&Loop>) -> Result<()> {
+    state.map(|state| vault_state.vault.make_folder(&live_folder(&state.id))).transpose()?;
+    Ok(vault_state.vault.set_flag(flag, state.map(|state| state.id.as_str()))?)
 }
 
-fn order(scene: &Scene, state: &Loop, order: Order) -> Result<()> {
-    scene.vault.edit_control(state, &[(Key::Status, order.to_string())].into(), "")
+fn order(vault_state: &VaultState, state: &Loop, order: Order) -> Result<()> {
+    vault_state.vault.edit_control(state, &[(Key::Status, order.to_string())].into(), "")
 }
 
 /// Says so if nothing is there to act on a gesture yet.
-pub fn mention_watcher(scene: &Scene, state: Option<&Loop>) -> Result<()> {
+pub fn mention_watcher(vault_state: &VaultState, state: Option<&Loop>) -> Result<()> {
     if state.is_some_and(|state| state.conversation.is_some()) {
         say("It takes effect when its conversation next comes to a stop.")?;
-    } else if watcher::presence(&scene.host).is_none() && watch::other_owner(scene).is_none() {
+    } else if watcher::presence(&vault_state.host).is_none() && watch::other_owner(vault_state).is_none() {
         say("No watcher is running, so this takes effect with the next `ralph watch` or `ralph start`.")?;
     }
     Ok(())

@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::output;
 use crate::config::Config;
-use crate::engine::Scene;
+use crate::engine::VaultState;
 use crate::machine::{Loop, local};
 use crate::note::name;
 use crate::paths::{Paths, vault_at};
@@ -18,7 +18,7 @@ use crate::vault::status::StatusFile;
 
 #[derive(Args)]
 #[command(next_help_heading = "Where")]
-pub struct Place {
+pub struct Location {
     /// The vault [default: the nearest folder upward that has Needs_Action/]
     #[arg(long, global = true, env = "RALPH_VAULT", value_name = "DIR", hide_env_values = true)]
     vault: Option<PathBuf>,
@@ -36,7 +36,7 @@ pub struct LoopName {
     loop_id: Option<String>,
 }
 
-impl Place {
+impl Location {
     /// The vault that is meant, starting from `folder` if one is named. It may not exist yet.
     pub fn vault_or_here(&self, folder: Option<&Path>) -> Result<PathBuf> {
         let here = std::env::current_dir()?;
@@ -60,10 +60,10 @@ impl Place {
     }
 
     /// For looking and steering, which a broken config must never prevent.
-    pub fn scene(&self) -> Result<Scene> {
+    pub fn vault_state(&self) -> Result<VaultState> {
         let paths = self.paths()?;
         let config = Config::load(&paths.config).inspect_err(|error| output::warning(&format!("{error:#}")));
-        paths.scene_with(config.unwrap_or_default(), None, false)
+        paths.vault_state_with(config.unwrap_or_default(), None, false)
     }
 }
 
@@ -73,13 +73,13 @@ impl LoopName {
     }
 
     /// The live loop that is named, if one is.
-    pub fn live<'a>(&self, scene: &'a Scene) -> Result<Option<&'a Loop>> {
-        self.typed().map(|typed| live(scene, typed)).transpose()
+    pub fn live<'a>(&self, vault_state: &'a VaultState) -> Result<Option<&'a Loop>> {
+        self.typed().map(|typed| live(vault_state, typed)).transpose()
     }
 
     /// The live loop that is named, or the only one.
-    pub fn live_or_only<'a>(&self, scene: &'a Scene) -> Result<&'a Loop> {
-        match (self.live(scene)?, &scene.loops()[..]) {
+    pub fn live_or_only<'a>(&self, vault_state: &'a VaultState) -> Result<&'a Loop> {
+        match (self.live(vault_state)?, &vault_state.loops()[..]) {
             (Some(state), _) | (None, &[state]) => Ok(state),
             (None, []) => bail!("{NONE_ACTIVE}"),
             (None, several) => {
@@ -92,15 +92,15 @@ impl LoopName {
 const NONE_ACTIVE: &str =
     "no loop is active. Start one with `ralph start \"your task\"`, or list the ended ones with `ralph history`";
 
-pub fn live<'a>(scene: &'a Scene, typed: &str) -> Result<&'a Loop> {
-    if let Some(state) = find_live(scene, typed)? {
+pub fn live<'a>(vault_state: &'a VaultState, typed: &str) -> Result<&'a Loop> {
+    if let Some(state) = find_live(vault_state, typed)? {
         return Ok(state);
     }
     let note = format!("{INBOX}/{}.md", name::stem(typed));
-    if scene.vault.exists(&note)? {
+    if vault_state.vault.exists(&note)? {
         bail!("{note} has no loop yet; `ralph status` says what it waits for");
     }
-    match (find_ended(scene, typed), &scene.loops()[..]) {
+    match (find_ended(vault_state, typed), &vault_state.loops()[..]) {
         (Ok(Some(ended)), _) => bail!(
             "{0} has ended: {1}. `ralph logs {0}` shows its log, and its report is in {HISTORY}/{0}/",
             ended.id,
@@ -112,16 +112,16 @@ pub fn live<'a>(scene: &'a Scene, typed: &str) -> Result<&'a Loop> {
 }
 
 /// The status of a loop, live or ended.
-pub fn any(scene: &Scene, typed: &str) -> Result<StatusFile> {
-    match find_live(scene, typed)? {
+pub fn any(vault_state: &VaultState, typed: &str) -> Result<StatusFile> {
+    match find_live(vault_state, typed)? {
         Some(state) => Ok(StatusFile::of(state)),
-        None => find_ended(scene, typed)?.map_or_else(|| live(scene, typed).map(StatusFile::of), Ok),
+        None => find_ended(vault_state, typed)?.map_or_else(|| live(vault_state, typed).map(StatusFile::of), Ok),
     }
 }
 
-fn find_live<'a>(scene: &'a Scene, typed: &str) -> Result<Option<&'a Loop>> {
+fn find_live<'a>(vault_state: &'a VaultState, typed: &str) -> Result<Option<&'a Loop>> {
     let is_exact = |state: &&Loop| state.id == typed || name::task_name(&state.note.path) == name::task_name(typed);
-    let (exact, others): (Vec<_>, Vec<_>) = scene.loops().into_iter().partition(is_exact);
+    let (exact, others): (Vec<_>, Vec<_>) = vault_state.loops().into_iter().partition(is_exact);
     let begins = |state: &&Loop| !typed.is_empty() && state.id.starts_with(typed);
     match &if exact.is_empty() { others.into_iter().filter(begins).collect() } else { exact }[..] {
         [] => Ok(None),
@@ -130,10 +130,10 @@ fn find_live<'a>(scene: &'a Scene, typed: &str) -> Result<Option<&'a Loop>> {
     }
 }
 
-fn find_ended(scene: &Scene, typed: &str) -> Result<Option<StatusFile>> {
-    let by_name = scene.host.finished(typed)?.pop().map(|last| last.id);
+fn find_ended(vault_state: &VaultState, typed: &str) -> Result<Option<StatusFile>> {
+    let by_name = vault_state.host.finished(typed)?.pop().map(|last| last.id);
     for id in [name::file_name(typed).to_owned()].into_iter().chain(by_name) {
-        if let Some(status) = scene.vault.ended_status(&id)? {
+        if let Some(status) = vault_state.vault.ended_status(&id)? {
             return Ok(Some(status));
         }
     }
@@ -141,8 +141,8 @@ fn find_ended(scene: &Scene, typed: &str) -> Result<Option<StatusFile>> {
     let fits = |id: &String| {
         !typed.is_empty() && (id.starts_with(&starts[0]) || (typed.is_ascii() && id.starts_with(&starts[1])))
     };
-    match scene.vault.list(HISTORY)?.into_iter().map(|entry| entry.name).filter(fits).sorted().at_most_one() {
-        Ok(id) => id.map_or(Ok(None), |id| scene.vault.ended_status(&id).context(id)),
+    match vault_state.vault.list(HISTORY)?.into_iter().map(|entry| entry.name).filter(fits).sorted().at_most_one() {
+        Ok(id) => id.map_or(Ok(None), |id| vault_state.vault.ended_status(&id).context(id)),
         Err(several) => {
             bail!("`{typed}` fits several ended loops: {}", several.take(10).join(", "))
         }

@@ -10,12 +10,12 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use super::display::Display;
 use super::output::{self, say};
-use super::target::Place;
-use super::{Outcome, init};
-use crate::engine::{Notice, Scene};
+use super::target::Location;
+use super::{ExitStatus, init};
+use crate::engine::{Notice, VaultState};
 use crate::paths::{self, Paths};
 use crate::platform;
-use crate::process::Bell;
+use crate::process::Waker;
 use crate::vault::layout::{INBOX, STATE};
 use crate::vault::record::Owner;
 use crate::watcher::{self, Audience, Events, Options, Presence, Root, Watcher};
@@ -53,32 +53,35 @@ pub struct Watch {
 pub struct Shutdown {}
 
 impl Watch {
-    pub fn run(self, place: &Place) -> Result<Outcome> {
-        let vault = place.vault_or_here(self.dir.as_deref())?;
+    pub fn run(self, location: &Location) -> Result<ExitStatus> {
+        let vault = location.vault_or_here(self.dir.as_deref())?;
         let is_new = !vault.join(INBOX).exists() && !vault.join(STATE).exists();
-        let paths = if is_new { init::make(place, &vault)?.0 } else { place.paths_of(&vault)? };
+        let paths = if is_new { init::make(location, &vault)?.0 } else { location.paths_of(&vault)? };
         if self.background {
             rustix::process::setsid()?;
         }
         let Self { until_idle, poll, take_over, background, .. } = self;
         let mut watcher = Watcher::open(paths, Options { until_idle, poll, take_over, succeed: background })?;
-        let mut display = Display::new(watcher.scene().vault.root());
-        greet(watcher.scene(), is_new).iter().for_each(|notice| display.tell(notice));
+        let mut display = Display::new(watcher.vault_state().vault.root());
+        greet(watcher.vault_state(), is_new).iter().for_each(|notice| display.tell(notice));
         if background {
             // Whoever started this watcher reads its errors until here, and then finds its loops begun.
             watcher.turn(&mut display)?;
             rustix::stdio::dup2_stderr(std::io::stdout())?;
         }
         let all_succeeded = watcher.run(&mut display)?;
-        Ok(Outcome::of(all_succeeded || !until_idle))
+        Ok(ExitStatus::of(all_succeeded || !until_idle))
     }
 }
 
-fn greet(scene: &Scene, is_new: bool) -> Vec<Notice> {
+fn greet(vault_state: &VaultState, is_new: bool) -> Vec<Notice> {
     let made = if is_new { "made a new vault, and " } else { "" };
     let watching =
-        Notice::Said(format!("{made}watching {}: drop a markdown note there", scene.vault.path(INBOX).display()));
-    let fault = match scene.config.installed_agent(scene.config.defaults("").agent.as_deref(), scene.has_program) {
+        Notice::Said(format!("{made}watching {}: drop a markdown note there", vault_state.vault.path(INBOX).display()));
+    let fault = match vault_state
+        .config
+        .installed_agent(vault_state.config.defaults("").agent.as_deref(), vault_state.has_program)
+    {
         Ok(agent) => {
             crate::agent::sandbox_problem(agent.kind).filter(|_| agent.access == crate::agent::Access::Guarded)
         }
@@ -88,13 +91,13 @@ fn greet(scene: &Scene, is_new: bool) -> Vec<Notice> {
 }
 
 impl Shutdown {
-    pub fn run(self, place: &Place) -> Result<()> {
-        let (vault, host) = place.paths()?.folders(false)?;
+    pub fn run(self, location: &Location) -> Result<()> {
+        let (vault, host) = location.paths()?.folders(false)?;
         let Some(watcher) = watcher::presence(&host) else {
             return Ok(say("No watcher runs on this machine.")?);
         };
-        let bell = Bell::new()?;
-        let mut events = Events::of_writes(vault.root(), vec![Root::flat(host.root().into())], &bell)?;
+        let waker = Waker::new()?;
+        let mut events = Events::of_writes(vault.root(), vec![Root::flat(host.root().into())], &waker)?;
         kill_process(watcher.pid, Signal::TERM).context("cannot signal the watcher")?;
         let deadline = Instant::now() + if watcher.is_leaving { PATIENCE * 4 } else { PATIENCE };
         while watcher::presence(&host).is_some_and(|other| other.pid == watcher.pid) {
@@ -103,7 +106,7 @@ impl Shutdown {
                     "The watcher will exit when its running iterations have finished. Run `ralph shutdown` again to end them now.",
                 )?);
             };
-            bell.wait(&[], Some(left));
+            waker.wait(&[], Some(left));
             events.take();
         }
         Ok(say("The watcher has shut down.")?)
@@ -111,23 +114,23 @@ impl Shutdown {
 }
 
 /// The machine that runs this vault, if it is another.
-pub fn other_owner(scene: &Scene) -> Option<&Owner> {
-    let owner = scene.record.as_ref()?.owner.as_ref()?;
-    Some(owner).filter(|owner| !Owner::here(scene.vault.root()).succeeds(owner, &scene.vault))
+pub fn other_owner(vault_state: &VaultState) -> Option<&Owner> {
+    let owner = vault_state.record.as_ref()?.owner.as_ref()?;
+    Some(owner).filter(|owner| !Owner::here(vault_state.vault.root()).succeeds(owner, &vault_state.vault))
 }
 
 /// Starts a watcher that outlives the terminal, unless one runs or the vault is another machine's.
-pub fn ensure_running(paths: &Paths, scene: &Scene) -> Result<()> {
-    if let Some(owner) = other_owner(scene) {
+pub fn ensure_running(paths: &Paths, vault_state: &VaultState) -> Result<()> {
+    if let Some(owner) = other_owner(vault_state) {
         return Ok(say(format!("This vault is run by {owner}, which will see this once it is synced."))?);
     }
-    let running = watcher::presence(&scene.host);
+    let running = watcher::presence(&vault_state.host);
     if running.is_some_and(|watcher| !watcher.is_leaving) {
         return Ok(());
     }
     paths::make_state_home()?;
-    scene.host.make_folder("")?;
-    let log = scene.host.path("watcher.log");
+    vault_state.host.make_folder("")?;
+    let log = vault_state.host.path("watcher.log");
     let mut command = Command::new(platform::own_program()?);
     command.args(["watch", "--background"]).arg(&paths.vault).current_dir("/").env_remove("RALPH_CONFIG");
     if paths.config.exists() {
@@ -150,7 +153,7 @@ pub fn ensure_running(paths: &Paths, scene: &Scene) -> Result<()> {
     if let Some(error) = complaint
         .lines()
         .find_map(|line| line.strip_prefix("error: "))
-        .filter(|_| !watcher::presence(&scene.host).is_some_and(is_other))
+        .filter(|_| !watcher::presence(&vault_state.host).is_some_and(is_other))
     {
         bail!("the watcher did not start: {}", error.trim());
     }

@@ -12,9 +12,9 @@ use anyhow::{Context, anyhow};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::agent::Protect;
-use crate::machine::ledger::Ceilings;
+use crate::machine::vault_usage::Ceilings;
 use crate::note::{self, Settings};
+use crate::sandbox::Protect;
 use crate::text;
 pub use agents::{AgentEntry, HOW_TO_GET_AN_AGENT};
 pub use rule::Rule;

@@ -4,7 +4,7 @@
 //! for this conversation's notes alone, runs it until it wants another iteration, and hands that
 //! iteration's prompt back.
 
-mod crew;
+mod runner;
 mod settings;
 mod skills;
 
@@ -16,16 +16,16 @@ use anyhow::{Context, Result};
 use chrono::Utc;
 
 use crate::config::{Config, Launcher};
-use crate::engine::{Engine, Notice, Scene};
+use crate::engine::{Engine, Notice, VaultState};
 use crate::format::to_json;
-use crate::host::Journal;
 use crate::note::Note;
 use crate::paths::{self, Paths};
-use crate::process::Bell;
+use crate::process::Waker;
+use crate::store::Journal;
 use crate::text;
 use crate::vault::dashboard::Listed;
 use crate::vault::status::StatusFile;
-use crew::Participant;
+use runner::ConversationRunner;
 pub use settings::{install, is_installed};
 pub use skills::add_skills;
 
@@ -65,12 +65,12 @@ pub fn advance(session: &str, answer: Option<String>) -> Result<Next> {
         parallel: NonZeroUsize::MIN,
         ..Config::load(&paths.config)?
     };
-    let mut scene = paths.scene_with(config, Some(session.into()), false)?;
-    scene.has_program = |_| true;
-    let host = scene.host.clone();
-    let mut engine = Engine::open(scene, Participant::new(answer), false, fastrand::u64(..), Utc::now())?;
+    let mut vault_state = paths.vault_state_with(config, Some(session.into()), false)?;
+    vault_state.has_program = |_| true;
+    let host = vault_state.host.clone();
+    let mut engine = Engine::open(vault_state, ConversationRunner::new(answer), false, fastrand::u64(..), Utc::now())?;
     let next = run(&mut engine)?;
-    if !has_work(engine.scene())? {
+    if !has_work(engine.vault_state())? {
         fs_err::remove_file(path)?;
         _ = fs_err::remove_file(Journal::of(&host, Some(session)).path());
     }
@@ -78,21 +78,21 @@ pub fn advance(session: &str, answer: Option<String>) -> Result<Next> {
 }
 
 /// Whether the conversation has a loop, or a note that may yet become one.
-fn has_work(scene: &Scene) -> Result<bool> {
+fn has_work(vault_state: &VaultState) -> Result<bool> {
     let is_own = |listed: &Listed| {
-        let content = scene.vault.read(&listed.task).ok().flatten();
+        let content = vault_state.vault.read(&listed.task).ok().flatten();
         let note = content.and_then(|content| Note::read(&content.bytes).ok());
-        note.is_some_and(|note| note.conversation == scene.conversation)
+        note.is_some_and(|note| note.conversation == vault_state.conversation)
     };
-    if !scene.books.loops.is_empty() {
+    if !vault_state.journaled.loops.is_empty() {
         return Ok(true);
     }
-    let overview = scene.overview(Utc::now())?;
+    let overview = vault_state.overview(Utc::now())?;
     Ok(overview.queued.iter().chain(&overview.held).any(is_own))
 }
 
-fn run(engine: &mut Engine<Participant>) -> Result<Next> {
-    let (mut next, bell) = (Next::default(), Bell::new()?);
+fn run(engine: &mut Engine<ConversationRunner>) -> Result<Next> {
+    let (mut next, waker) = (Next::default(), Waker::new()?);
     loop {
         engine.turn(Utc::now())?;
         for notice in engine.take_notices() {
@@ -106,10 +106,10 @@ fn run(engine: &mut Engine<Participant>) -> Result<Next> {
             .next_due()
             .map(|at| (at - Utc::now()).to_std().unwrap_or_default())
             .filter(|&wait| wait <= LONGEST_WAIT);
-        if soon.is_none() && !engine.crew.is_busy() {
-            next.prompt = engine.crew.take_prompt()?;
+        if soon.is_none() && !engine.runner.is_busy() {
+            next.prompt = engine.runner.take_prompt()?;
             return Ok(next);
         }
-        engine.crew.wait(&bell, soon).into_iter().for_each(|news| engine.hear(news));
+        engine.runner.wait(&waker, soon).into_iter().for_each(|event| engine.hear(event));
     }
 }

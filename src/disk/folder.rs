@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use serde::de::DeserializeOwned;
 
-use super::{Content, Disk, Entry, Meta, Place, Rename};
+use super::{Content, Disk, FolderEntry, Meta, Rename, WriteAt};
 use crate::note::{self, name};
 
 #[derive(Clone)]
@@ -55,7 +55,7 @@ impl Folder {
     }
 
     /// A folder that is absent has no entries.
-    pub fn list(&self, path: &str) -> io::Result<Vec<Entry>> {
+    pub fn list(&self, path: &str) -> io::Result<Vec<FolderEntry>> {
         Ok(self.disk.list(&self.path(path))?.unwrap_or_default())
     }
 
@@ -63,7 +63,7 @@ impl Folder {
         self.disk.make_folder(&self.path(path))
     }
 
-    pub fn write(&self, path: &str, place: Place, bytes: impl AsRef<[u8]>) -> io::Result<()> {
+    pub fn write(&self, path: &str, place: WriteAt, bytes: impl AsRef<[u8]>) -> io::Result<()> {
         self.disk.write(&self.path(path), place, bytes.as_ref())
     }
 
@@ -119,6 +119,6 @@ impl Folder {
     fn through_draft(&self, path: &str, bytes: &[u8], commit: impl Fn(&str) -> io::Result<()>) -> io::Result<()> {
         let draft = format!("./{}/.ralph-{}.tmp", name::parent(path), std::process::id()).replace("//", "/");
         let draft = draft.trim_start_matches("./");
-        self.write(draft, Place::Whole, bytes).and_then(|()| commit(draft)).inspect_err(|_| _ = self.remove(draft))
+        self.write(draft, WriteAt::Whole, bytes).and_then(|()| commit(draft)).inspect_err(|_| _ = self.remove(draft))
     }
 }

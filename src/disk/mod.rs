@@ -9,22 +9,22 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 pub use folder::Folder;
-pub use real::RealDisk;
+pub use real::{RealDisk, write_atomically};
 
 use crate::machine::Time;
-use crate::machine::trail::Mark;
+use crate::machine::tracked::FileIdentity;
 
 pub trait Disk {
     /// Does not follow a link at the end of the path; nor does `read`.
     fn stat(&self, path: &Path) -> io::Result<Option<Meta>>;
     /// At most the last `limit` bytes of a regular file.
     fn read(&self, path: &Path, limit: u64) -> io::Result<Option<Content>>;
-    fn list(&self, path: &Path) -> io::Result<Option<Vec<Entry>>>;
+    fn list(&self, path: &Path) -> io::Result<Option<Vec<FolderEntry>>>;
     /// The absolute path, with every link followed.
     fn resolve(&self, path: &Path) -> io::Result<Option<PathBuf>>;
     /// Makes the folders above it too.
     fn make_folder(&self, path: &Path) -> io::Result<()>;
-    fn write(&self, path: &Path, place: Place, bytes: &[u8]) -> io::Result<()>;
+    fn write(&self, path: &Path, place: WriteAt, bytes: &[u8]) -> io::Result<()>;
     /// Makes a file's bytes, or a folder's entries, survive a power cut.
     fn sync(&self, path: &Path) -> io::Result<()>;
     fn rename(&self, from: &Path, to: &Path, how: Rename) -> io::Result<()>;
@@ -33,11 +33,11 @@ pub trait Disk {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Place {
+pub enum WriteAt {
     Whole,
     End,
     /// Over the bytes of a file that exists.
-    At(u64),
+    Offset(u64),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -49,7 +49,7 @@ pub enum Rename {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
+pub enum FileKind {
     File,
     Folder,
     Other,
@@ -57,7 +57,7 @@ pub enum Kind {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Meta {
-    pub kind: Kind,
+    pub kind: FileKind,
     pub len: u64,
     pub device: u64,
     pub inode: u64,
@@ -75,10 +75,10 @@ pub struct Content {
 }
 
 #[derive(Clone, Debug)]
-pub struct Entry {
+pub struct FolderEntry {
     /// Bytes that are not UTF-8 show as U+FFFD.
     pub name: String,
-    pub kind: Kind,
+    pub kind: FileKind,
     pub inode: u64,
 }
 
@@ -95,7 +95,7 @@ impl Meta {
 }
 
 impl Content {
-    pub fn mark(&self) -> Mark {
-        Mark { identity: self.meta.identity(), digest: crate::text::digest(&self.bytes) }
+    pub fn mark(&self) -> FileIdentity {
+        FileIdentity { identity: self.meta.identity(), digest: crate::text::digest(&self.bytes) }
     }
 }

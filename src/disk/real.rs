@@ -1,8 +1,10 @@
 //! The real filesystem.
 
+use std::ffi::OsStr;
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::{DirEntryExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use chrono::{TimeDelta, Utc};
 use fs_err::os::unix::fs::{FileExt, OpenOptionsExt};
@@ -10,7 +12,7 @@ use fs_err::{self as fs, OpenOptions};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
 
-use super::{Content, Disk, Entry, Kind, Meta, Place, Rename};
+use super::{Content, Disk, FileKind, Folder, FolderEntry, Meta, Rename, WriteAt};
 use crate::machine::Time;
 use crate::platform;
 
@@ -33,7 +35,7 @@ impl Disk for RealDisk {
         let opened = OpenOptions::new().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path);
         let mut file = match present(opened) {
             Ok(Some(file)) => file,
-            Err(error) if self.stat(path)?.is_some_and(|meta| meta.kind == Kind::File) => {
+            Err(error) if self.stat(path)?.is_some_and(|meta| meta.kind == FileKind::File) => {
                 return Err(error);
             }
             _ => return Ok(None),
@@ -41,7 +43,7 @@ impl Disk for RealDisk {
         // The lease also keeps new writers out until the file has been read.
         let is_open = if self.is_remote { None } else { platform::is_being_written(file.file()) };
         let meta = meta(&file.metadata()?);
-        if meta.kind != Kind::File {
+        if meta.kind != FileKind::File {
             return Ok(None);
         }
         if meta.len > limit {
@@ -53,11 +55,11 @@ impl Disk for RealDisk {
         Ok(Some(Content { meta, bytes, is_being_written }))
     }
 
-    fn list(&self, path: &Path) -> io::Result<Option<Vec<Entry>>> {
+    fn list(&self, path: &Path) -> io::Result<Option<Vec<FolderEntry>>> {
         let entry = |entry: io::Result<std::fs::DirEntry>| {
             let entry = entry?;
-            let kind = entry.file_type().map_or(Kind::Other, kind);
-            Ok(Entry { name: entry.file_name().to_string_lossy().into(), kind, inode: entry.ino() })
+            let kind = entry.file_type().map_or(FileKind::Other, kind);
+            Ok(FolderEntry { name: entry.file_name().to_string_lossy().into(), kind, inode: entry.ino() })
         };
         let listed =
             present(std::fs::read_dir(path)).and_then(|found| found.map(|all| all.map(entry).collect()).transpose());
@@ -72,13 +74,13 @@ impl Disk for RealDisk {
         fs::create_dir_all(path)
     }
 
-    fn write(&self, path: &Path, place: Place, bytes: &[u8]) -> io::Result<()> {
+    fn write(&self, path: &Path, place: WriteAt, bytes: &[u8]) -> io::Result<()> {
         let mut options = OpenOptions::new();
         options.write(true).custom_flags(libc::O_NOFOLLOW);
         match place {
-            Place::Whole => options.create(true).truncate(true).open(path)?.write_all(bytes),
-            Place::End => options.create(true).append(true).open(path)?.write_all(bytes),
-            Place::At(offset) => options.open(path)?.write_all_at(bytes, offset),
+            WriteAt::Whole => options.create(true).truncate(true).open(path)?.write_all(bytes),
+            WriteAt::End => options.create(true).append(true).open(path)?.write_all(bytes),
+            WriteAt::Offset(offset) => options.open(path)?.write_all_at(bytes, offset),
         }
     }
 
@@ -115,7 +117,7 @@ impl Disk for RealDisk {
 
     fn remove(&self, path: &Path) -> io::Result<()> {
         let removed = fs::remove_file(path).or_else(|error| match self.stat(path)? {
-            Some(Meta { kind: Kind::Folder, .. }) => fs::remove_dir_all(path),
+            Some(Meta { kind: FileKind::Folder, .. }) => fs::remove_dir_all(path),
             _ => Err(error),
         });
         present(removed).map(drop)
@@ -130,11 +132,11 @@ fn present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-fn kind(kind: std::fs::FileType) -> Kind {
+fn kind(kind: std::fs::FileType) -> FileKind {
     match (kind.is_file(), kind.is_dir()) {
-        (true, _) => Kind::File,
-        (_, true) => Kind::Folder,
-        _ => Kind::Other,
+        (true, _) => FileKind::File,
+        (_, true) => FileKind::Folder,
+        _ => FileKind::Other,
     }
 }
 
@@ -149,4 +151,12 @@ fn meta(metadata: &std::fs::Metadata) -> Meta {
         changed: time(metadata.ctime(), metadata.ctime_nsec()),
         born: metadata.created().ok().map(Time::from),
     }
+}
+
+/// Writes a file, and the folders above it, so that readers see the old bytes or the new.
+pub fn write_atomically(path: &Path, bytes: impl AsRef<[u8]>) -> io::Result<()> {
+    let (folder, name) = path.parent().zip(path.file_name().and_then(OsStr::to_str)).ok_or(ErrorKind::InvalidInput)?;
+    let folder = Folder::new(Rc::new(RealDisk::default()), folder.into());
+    folder.make_folder("")?;
+    folder.replace(name, bytes)
 }

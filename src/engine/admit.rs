@@ -6,40 +6,40 @@ use std::io;
 use anyhow::{Result, anyhow, ensure};
 
 use super::inbox::{Change, Standing};
-use super::{Engine, Live, Notice, Scene};
-use crate::machine::opening::{self, Until, Wait};
+use super::{Engine, Live, Notice, VaultState};
+use crate::machine::layers::SettingLayers;
 use crate::machine::queue::Lane;
-use crate::machine::terms::Terms;
-use crate::machine::trail::{Mark, Trail};
+use crate::machine::slot::{self, Until, Wait};
+use crate::machine::tracked::{FileIdentity, TrackedFile};
 use crate::machine::{Decision, Host, Loop, RECHECK, Time};
 use crate::note::{Note, Settings, name};
-use crate::process::Crew;
+use crate::supervisor::JobRunner;
 use crate::vault::Flag;
 use crate::vault::layout::{INBOX, ended_folder, live_folder};
 
 /// So many loops are begun before gestures get their turn again.
 const PER_TURN: usize = 4;
 
-impl<C: Crew> Engine<C> {
+impl<C: JobRunner> Engine<C> {
     pub(super) fn read_inbox(&mut self) {
         let mut changes = Vec::new();
-        self.scene.read_inbox(self.now, |change| changes.push(change));
+        self.vault_state.read_inbox(self.now, |change| changes.push(change));
         changes.into_iter().for_each(|change| self.take_change(change));
     }
 
     fn take_change(&mut self, Change { path, old }: Change) {
-        let new = self.scene.inbox.entries.get(&path).cloned();
+        let new = self.vault_state.inbox.entries.get(&path).cloned();
         if old.as_ref().map(|old| (&old.standing, &old.hints)) != new.as_ref().map(|new| (&new.standing, &new.hints)) {
-            self.stir_queue();
+            self.mark_queue_dirty();
         }
         if [&old, &new].iter().any(|entry| entry.as_ref().is_some_and(|entry| entry.standing == Standing::Backlog)) {
-            self.chores.stir_requests();
+            self.chores.mark_requests_dirty();
         }
         let Some(new) = new else { return };
-        self.stir_where(|state| {
+        self.mark_dirty_where(|state| {
             state.away.is_some() && state.note.mark.zip(new.mark).is_some_and(|(own, new)| own.resembles(new))
         });
-        if let Standing::Held(reason) | Standing::Twin(reason) = &new.standing
+        if let Standing::Held(reason) | Standing::AlreadyRun(reason) = &new.standing
             && old.as_ref().is_none_or(|old| old.standing != new.standing)
         {
             self.notices.push(Notice::Said(format!("{path} is held: {reason}")));
@@ -61,13 +61,13 @@ impl<C: Crew> Engine<C> {
     fn admit_some(&mut self) -> Result<()> {
         let (mut closed, mut lacking) = (BTreeSet::new(), None);
         let mut begun = 0;
-        while let Some((lane, rank)) = self.scene.inbox.queue.first(&closed) {
+        while let Some((lane, rank)) = self.vault_state.inbox.queue.first(&closed) {
             let (lane, path) = (lane.clone(), rank.path.clone());
             if begun == PER_TURN {
-                self.stir_queue();
+                self.mark_queue_dirty();
                 break;
             }
-            if let Some(wait) = self.scene.lane_wait(&lane, self.now) {
+            if let Some(wait) = self.vault_state.lane_wait(&lane, self.now) {
                 wait.until.plan(&mut self.admission, self.now);
                 lacking = lacking.or((wait.until == Until::Agent).then_some(wait.reason));
                 closed.insert(lane);
@@ -86,17 +86,18 @@ impl<C: Crew> Engine<C> {
         let is_wanted = |state: &Loop| state.stage().is_some() || !state.has_begun();
         let lets_one_pass = || {
             io::Result::Ok(
-                self.scene.vault.flag(Flag::Iterate)?.is_some() && !self.scene.books.loops.values().any(is_wanted),
+                self.vault_state.vault.flag(Flag::Iterate)?.is_some()
+                    && !self.vault_state.journaled.loops.values().any(is_wanted),
             )
         };
-        Ok(self.shutdown.is_some() || (self.scene.vault.flag(Flag::Stop)?.is_some() && !lets_one_pass()?))
+        Ok(self.shutdown.is_some() || (self.vault_state.vault.flag(Flag::Stop)?.is_some() && !lets_one_pass()?))
     }
 
     /// Begins a loop for the note, unless a fresh look shows that it is no longer first in line.
     fn begin(&mut self, path: &str) -> Result<()> {
-        let (entry, note) = self.scene.look(path, self.now).unzip();
+        let (entry, note) = self.vault_state.look(path, self.now).unzip();
         let mark = entry.as_ref().and_then(|entry| entry.mark);
-        if let Some(change) = self.scene.inbox.put(path, entry) {
+        if let Some(change) = self.vault_state.inbox.put(path, entry) {
             self.take_change(change);
             return Ok(());
         }
@@ -105,35 +106,37 @@ impl<C: Crew> Engine<C> {
             return Ok(());
         }
         let id = self.new_id(path)?;
-        let state = self.scene.new_loop(id.clone(), path, &note, mark, self.now)?;
-        self.scene.inbox.put(path, None);
-        self.scene.books.loops.insert(id.clone(), state);
+        let state = self.vault_state.new_loop(id.clone(), path, &note, mark, self.now)?;
+        self.vault_state.inbox.put(path, None);
+        self.vault_state.journaled.loops.insert(id.clone(), state);
         self.live.insert(id.clone(), Live::default());
-        self.attend(&id);
+        self.reconcile(&id);
         Ok(())
     }
 
     /// Whether the note turns out to be a loop's own, renamed, though no event has said so yet.
-    fn is_claimed(&mut self, path: &str, mark: Mark) -> Result<bool> {
+    fn is_claimed(&mut self, path: &str, mark: FileIdentity) -> Result<bool> {
         let mut suspects = Vec::new();
-        for state in self.scene.books.loops.values() {
-            if state.note.mark.is_some_and(|own| own.resembles(mark)) && !self.scene.vault.exists(&state.note.path)? {
+        for state in self.vault_state.journaled.loops.values() {
+            if state.note.mark.is_some_and(|own| own.resembles(mark))
+                && !self.vault_state.vault.exists(&state.note.path)?
+            {
                 suspects.push(state.id.clone());
             }
         }
         for id in suspects {
-            self.attend(&id);
+            self.reconcile(&id);
             ensure!(!self.problems.contains_key(&id), "{path} waits, because it may be the note of {id}");
         }
         self.read_inbox();
-        Ok(!self.scene.inbox.entries.contains_key(path))
+        Ok(!self.vault_state.inbox.entries.contains_key(path))
     }
 
     fn new_id(&mut self, path: &str) -> io::Result<String> {
         let mut id = name::slug(name::stem(path)) + "-";
         loop {
             id += &format!("{:04x}", self.ids.u16(..));
-            let vault = &self.scene.vault;
+            let vault = &self.vault_state.vault;
             if !(self.live.contains_key(&id) || vault.exists(&live_folder(&id))? || vault.exists(&ended_folder(&id))?) {
                 return Ok(id);
             }
@@ -141,7 +144,7 @@ impl<C: Crew> Engine<C> {
     }
 }
 
-impl Scene {
+impl VaultState {
     /// What the notes of a lane are waiting for.
     pub(super) fn lane_wait(&self, lane: &Lane, now: Time) -> Option<Wait> {
         let site = self.site("", false);
@@ -157,23 +160,30 @@ impl Scene {
                     worktree: *worktree,
                     ..Settings::default()
                 };
-                opening::find(&settings, None, &self.books.ledger, &site, now).err()
+                slot::find(&settings, None, &self.journaled.ledger, &site, now).err()
             }
         }
     }
 
-    pub(super) fn new_loop(&self, id: String, path: &str, note: &Note, mark: Mark, now: Time) -> io::Result<Loop> {
+    pub(super) fn new_loop(
+        &self,
+        id: String,
+        path: &str,
+        note: &Note,
+        mark: FileIdentity,
+        now: Time,
+    ) -> io::Result<Loop> {
         let site = self.site(path, note.outside);
         let namesakes = self.vault.namesakes(path)?;
         // The note may be moved before the first step has read it, and its check holds all the same.
-        let mut terms = Terms::default();
+        let mut terms = SettingLayers::default();
         terms.take_note(&note.keys, false, &site);
         Ok(Loop {
             terms,
             id,
             title: note.title.clone().unwrap_or_else(|| name::stem(path).into()),
             started_at: now,
-            note: Trail::new(path, Some(mark), namesakes),
+            note: TrackedFile::new(path, Some(mark), namesakes),
             origin: path.into(),
             origin_digest: mark.digest,
             outside: site.is_outside(),

@@ -2,18 +2,18 @@
 
 use anyhow::Result;
 
-use super::Scene;
+use super::VaultState;
 use super::inbox::Standing;
 use crate::machine::Time;
 use crate::machine::ask::Answer;
 use crate::vault::layout::{HISTORY, STATE};
 use crate::vault::record::{Record, backlog_key};
-use crate::vault::request::{self, Letter};
+use crate::vault::request::{self, RequestNote};
 
 /// More tasks than this in a vault that Ralph has never met were not written for it.
 const BACKLOG_FROM: usize = 10;
 
-impl Scene {
+impl VaultState {
     /// The vault's record. At the first meeting it is made, with the backlog, and written.
     pub fn meet(&mut self, now: Time) -> Result<Record> {
         if let Some(record) = &self.record {
@@ -22,7 +22,7 @@ impl Scene {
         self.read_notes(now);
         let entries = std::mem::take(&mut self.inbox).entries;
         let tasks =
-            entries.iter().filter(|(_, entry)| !matches!(entry.standing, Standing::Held(_) | Standing::Twin(_)));
+            entries.iter().filter(|(_, entry)| !matches!(entry.standing, Standing::Held(_) | Standing::AlreadyRun(_)));
         let keys = entries.iter().filter_map(|(path, entry)| Some(backlog_key(path, entry.mark?.digest)));
         let record = Record {
             owner: None,
@@ -43,7 +43,7 @@ impl Scene {
         let (paths, file) = (held.map(|(path, _)| path.as_str()).collect::<Vec<_>>(), request::backlog_file_name());
         let answer = self.vault.answer(&file, "")?;
         if answer == Answer::Unposted && !paths.is_empty() {
-            self.vault.post(&file, &Letter::backlog(&paths))?;
+            self.vault.post(&file, &RequestNote::backlog(&paths))?;
         }
         Ok(Some((answer, paths.len())))
     }

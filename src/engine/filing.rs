@@ -4,21 +4,21 @@ use anyhow::Result;
 
 use super::{Engine, Live};
 use crate::format::to_json;
-use crate::host::Finished;
 use crate::machine::facts::Whereabouts;
 use crate::machine::outcome::Changes;
 use crate::machine::state::{Place, Verdict};
 use crate::machine::{Facts, GRACE, Loop, Phase, RECHECK, Status};
 use crate::note::name;
-use crate::process::Crew;
+use crate::store::Finished;
+use crate::supervisor::JobRunner;
 use crate::vault::layout::{LOOP_STATE, REPORT, STATUS, done_path, ended_folder, live_folder};
 use crate::vault::report;
 use crate::vault::status::StatusFile;
 
-impl<C: Crew> Engine<C> {
+impl<C: JobRunner> Engine<C> {
     pub(super) fn file(&mut self, state: &Loop, facts: &Facts, live: &mut Live) -> Result<()> {
         let Phase::Ended(verdict, changes) = &state.phase else { return Ok(()) };
-        let (vault, id) = (&self.scene.vault, &state.id);
+        let (vault, id) = (&self.vault_state.vault, &state.id);
         let is_filed = vault.ended_status(id)?.is_some() && !vault.exists(&live_folder(id))?;
         if !is_filed {
             // A note that is left behind would start again, so a save is waited for.
@@ -33,21 +33,23 @@ impl<C: Crew> Engine<C> {
             }
             self.put_away(state, verdict, changes, &facts.note)?;
         }
-        self.scene.host.release(id, &state.origin)?;
-        self.journal.forget(&self.scene.books, id)?;
-        self.scene.books.loops.remove(id);
+        self.vault_state.host.release(id, &state.origin)?;
+        self.journal.forget(&self.vault_state.journaled, id)?;
+        self.vault_state.journaled.loops.remove(id);
 
         self.announce(state, true);
-        self.scene.inbox.stir(&state.note.path);
-        [&state.note.path, &state.origin].into_iter().for_each(|path| self.scene.inbox.stir_dependents(path));
-        state.watched.iter().for_each(|trail| self.scene.inbox.stir_watched(&trail.path));
-        self.chores.stir_requests();
+        self.vault_state.inbox.mark_dirty(&state.note.path);
+        [&state.note.path, &state.origin]
+            .into_iter()
+            .for_each(|path| self.vault_state.inbox.mark_dependents_dirty(path));
+        state.watched.iter().for_each(|trail| self.vault_state.inbox.mark_watched_dirty(&trail.path));
+        self.chores.mark_requests_dirty();
         self.make_room();
         Ok(())
     }
 
     fn put_away(&self, state: &Loop, verdict: &Verdict, changes: &Changes, note: &Whereabouts) -> Result<()> {
-        let (vault, host, id) = (&self.scene.vault, &self.scene.host, &state.id);
+        let (vault, host, id) = (&self.vault_state.vault, &self.vault_state.host, &state.id);
         let folder = vault.loop_folder(id)?;
         vault.make_folder(&folder)?;
         let filed_at = self.move_note(state, verdict, note, &folder)?;
@@ -89,7 +91,7 @@ impl<C: Crew> Engine<C> {
             Whereabouts::Elsewhere(path) => (path, true),
         };
         if stays {
-            self.scene.vault.sync(name::parent(from))?;
+            self.vault_state.vault.sync(name::parent(from))?;
             return Ok(Some(from.clone()));
         }
         let file = name::file_name(from);
@@ -99,6 +101,6 @@ impl<C: Crew> Engine<C> {
             false if is_ralphs => format!("{folder}/{}-2.md", name::stem(file)),
             false => format!("{folder}/{file}"),
         };
-        Ok(Some(self.scene.vault.move_aside(from, &to)?))
+        Ok(Some(self.vault_state.vault.move_aside(from, &to)?))
     }
 }

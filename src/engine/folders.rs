@@ -4,9 +4,9 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::Scene;
+use super::VaultState;
 use crate::config::expand_home;
-use crate::disk::Kind;
+use crate::disk::FileKind;
 
 /// Thousands of notes name the same few folders, so during one pass over them answers are kept.
 #[derive(Default)]
@@ -30,7 +30,7 @@ fn kept<T: Clone>(answers: &Answers<T>, path: &Path, look: impl FnOnce() -> T) -
     }
 }
 
-impl Scene {
+impl VaultState {
     /// The real path of a workdir as it is typed in a note.
     pub(super) fn folder(&self, typed: &Path) -> Result<PathBuf, String> {
         kept(&self.lookups.folders, typed, || {
@@ -41,7 +41,7 @@ impl Scene {
                 .map_err(fault)?
                 .ok_or_else(|| format!("workdir: {} does not exist", path.display()))?;
             match disk.stat(&real).map_err(fault)? {
-                Some(meta) if meta.kind == Kind::Folder && real.to_str().is_some() => Ok(real),
+                Some(meta) if meta.kind == FileKind::Folder && real.to_str().is_some() => Ok(real),
                 _ => Err(format!("workdir: {} is not a folder with a UTF-8 name", path.display())),
             }
         })

@@ -1,55 +1,55 @@
 //! The engine observes, lets the core decide, records, and acts.
 //!
-//! It reaches the world only through a [`Disk`](crate::disk::Disk), a [`Crew`] and the time that it
+//! It reaches the world only through a [`Disk`](crate::disk::Disk), a [`JobRunner`] and the time that it
 //! is given, so the watcher, the Stop hook and the simulation all run this same code. An event only
 //! marks what to look at: start-up, recovery, an overflow and a polled folder are one path.
 
 mod admit;
-mod attend;
 mod backlog;
 mod chores;
-mod custody;
+mod dirty;
 mod filing;
 mod folders;
+mod host_facts;
 mod inbox;
 mod job;
 mod observe;
 mod overview;
+mod ownership;
 mod prompt;
-mod scene;
-mod site;
-mod stir;
+mod reconcile;
+mod vault_state;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
 use crate::config::Config;
-use crate::host::Journal;
 use crate::machine::facts::Shutdown;
 use crate::machine::outcome::Outcome;
 use crate::machine::state::Stage;
 use crate::machine::{Decision, GRACE, Status, Time};
-use crate::process::{Crew, News};
+use crate::store::Journal;
+use crate::supervisor::{JobEvent, JobRunner};
 use crate::vault::status::StatusFile;
 use chores::Chores;
-use custody::Custody;
+use ownership::Ownership;
 pub use prompt::Prompts;
-pub use scene::{Inspection, Scene};
+pub use vault_state::{Inspection, VaultState};
 
 pub struct Engine<C> {
-    pub crew: C,
-    scene: Scene,
+    pub runner: C,
+    vault_state: VaultState,
     journal: Journal,
     prompts: Prompts,
     /// What is known of each loop beside its state. All of it can be found out again.
     live: BTreeMap<String, Live>,
     /// The loops to look at in the next turn.
-    stirred: BTreeSet<String>,
+    dirty: BTreeSet<String>,
     leads: Vec<String>,
     /// Whether, and when, to look at the queue again.
     admission: Decision,
-    custody: Custody,
+    ownership: Ownership,
     chores: Chores,
     shutdown: Option<Shutdown>,
     /// The faults that have been reported and have not gone away, by what they concern.
@@ -88,17 +88,17 @@ pub enum Notice {
     Problem(String),
 }
 
-impl<C: Crew> Engine<C> {
+impl<C: JobRunner> Engine<C> {
     /// Takes the vault in hand, and takes up the jobs that an earlier engine left out.
-    pub fn open(mut scene: Scene, crew: C, take_over: bool, seed: u64, now: Time) -> Result<Self> {
-        scene.books.loops.retain(|_, state| state.conversation == scene.conversation);
+    pub fn open(mut vault_state: VaultState, runner: C, take_over: bool, seed: u64, now: Time) -> Result<Self> {
+        vault_state.journaled.loops.retain(|_, state| state.conversation == vault_state.conversation);
         // A restart is how people say that they have logged in.
-        scene.books.ledger.retry_logins();
-        let custody = Custody::take(&mut scene, take_over, now)?;
+        vault_state.journaled.ledger.retry_logins();
+        let ownership = Ownership::take(&mut vault_state, take_over, now)?;
         let (mut live, mut notices) = (BTreeMap::new(), Vec::new());
-        for (id, state) in &scene.books.loops {
-            let is_foreign = scene.imported.contains(id);
-            let recover_at = state.stage().map(|_| if is_foreign { custody.sole_from().max(now) } else { now });
+        for (id, state) in &vault_state.journaled.loops {
+            let is_foreign = vault_state.imported.contains(id);
+            let recover_at = state.stage().map(|_| if is_foreign { ownership.sole_from().max(now) } else { now });
             if recover_at > Some(now) {
                 notices.push(Notice::Said(format!("{id}: giving the machine that ran it time to stand down")));
             }
@@ -108,15 +108,15 @@ impl<C: Crew> Engine<C> {
             );
         }
         let mut engine = Self {
-            crew,
-            journal: Journal::of(&scene.host, scene.conversation.as_deref()),
-            prompts: Prompts::new(scene.config.prompt.as_deref())?,
+            runner,
+            journal: Journal::of(&vault_state.host, vault_state.conversation.as_deref()),
+            prompts: Prompts::new(vault_state.config.prompt.as_deref())?,
             live,
-            scene,
-            stirred: BTreeSet::new(),
+            vault_state,
+            dirty: BTreeSet::new(),
             leads: Vec::new(),
             admission: Decision::default(),
-            custody,
+            ownership,
             chores: Chores::all_due(now),
             shutdown: None,
             problems: BTreeMap::new(),
@@ -129,33 +129,33 @@ impl<C: Crew> Engine<C> {
         Ok(engine)
     }
 
-    pub fn scene(&self) -> &Scene {
-        &self.scene
+    pub fn vault_state(&self) -> &VaultState {
+        &self.vault_state
     }
 
-    pub fn hear(&mut self, news: News) {
-        let (id, queued, outcome) = match news {
-            News::Queued { loop_id } => (loop_id, true, None),
-            News::Began { loop_id } => (loop_id, false, None),
-            News::Ended { loop_id, outcome } => (loop_id, false, Some(outcome)),
+    pub fn hear(&mut self, events: JobEvent) {
+        let (id, queued, outcome) = match events {
+            JobEvent::Queued { loop_id } => (loop_id, true, None),
+            JobEvent::Began { loop_id } => (loop_id, false, None),
+            JobEvent::Ended { loop_id, outcome } => (loop_id, false, Some(outcome)),
         };
         if let Some(live) = self.live.get_mut(&id) {
             (live.queued, live.outcome) = (queued, outcome);
-            self.stirred.insert(id);
+            self.dirty.insert(id);
         }
     }
 
     pub fn reconfigure(&mut self, config: Config) -> Result<()> {
         self.prompts = Prompts::new(config.prompt.as_deref())?;
-        self.scene.config = config;
-        self.scene.books.ledger.retry_logins();
+        self.vault_state.config = config;
+        self.vault_state.journaled.ledger.retry_logins();
         self.notice("");
         Ok(())
     }
 
     pub fn shut_down(&mut self, how: Shutdown) {
         self.shutdown = Some(how);
-        self.stir_all();
+        self.mark_all_dirty();
         if how == Shutdown::Now {
             self.end_jobs();
         }
@@ -166,13 +166,13 @@ impl<C: Crew> Engine<C> {
     pub fn turn(&mut self, now: Time) -> Result<()> {
         // What was due at once still is, if the clock has been set back.
         let last = std::mem::replace(&mut self.now, now);
-        if !self.keep_custody()? {
+        if !self.check_ownership()? {
             return Ok(());
         }
         let is_due = |plan: &Decision| plan.next().is_some_and(|at| at <= now.max(last));
-        self.stirred.extend(self.live.iter().filter(|(_, live)| is_due(&live.plan)).map(|(id, _)| id.clone()));
+        self.dirty.extend(self.live.iter().filter(|(_, live)| is_due(&live.plan)).map(|(id, _)| id.clone()));
         self.read_inbox();
-        self.attend_stirred();
+        self.reconcile_dirty();
         self.read_inbox();
         if is_due(&self.admission) {
             self.admit();
@@ -184,18 +184,22 @@ impl<C: Crew> Engine<C> {
 
     /// When the next turn is wanted, if nothing happens before.
     pub fn next_turn(&self) -> Option<Time> {
-        if let Some(retry) = self.custody.unavailable_until() {
+        if let Some(retry) = self.ownership.unavailable_until() {
             return Some(retry);
         }
-        let at_once = (!self.stirred.is_empty()).then_some(self.now);
+        let at_once = (!self.dirty.is_empty()).then_some(self.now);
         let plans = self.plans().filter_map(Decision::next);
-        plans.chain(at_once).chain(self.scene.inbox.next_look(self.now)).chain(self.chores.next_chore(self.now)).min()
+        plans
+            .chain(at_once)
+            .chain(self.vault_state.inbox.next_look(self.now))
+            .chain(self.chores.next_chore(self.now))
+            .min()
     }
 
     /// When work will go on by itself, jobs aside.
     pub fn next_due(&self) -> Option<Time> {
-        let at_once = (!self.stirred.is_empty()).then_some(self.now);
-        self.plans().filter_map(|plan| plan.due).chain(at_once).chain(self.scene.inbox.next_due(self.now)).min()
+        let at_once = (!self.dirty.is_empty()).then_some(self.now);
+        self.plans().filter_map(|plan| plan.due).chain(at_once).chain(self.vault_state.inbox.next_due(self.now)).min()
     }
 
     /// Whether nothing more will happen unless a person does something.
@@ -209,12 +213,13 @@ impl<C: Crew> Engine<C> {
         let is_out = |id: &String| {
             self.live.get(id).is_some_and(|live| live.outcome.is_none() || !self.problems.contains_key(id))
         };
-        self.scene.books.loops.values().any(|state| state.stage().is_some() && is_out(&state.id))
+        self.vault_state.journaled.loops.values().any(|state| state.stage().is_some() && is_out(&state.id))
     }
 
     /// Whether a loop has ended badly since the engine was opened, or is left unfinished.
     pub fn fell_short(&self) -> bool {
-        self.ended_badly || self.scene.books.loops.values().any(|state| state.shown.status != Status::Succeeded)
+        self.ended_badly
+            || self.vault_state.journaled.loops.values().any(|state| state.shown.status != Status::Succeeded)
     }
 
     /// The faults that keep work from going on.
@@ -231,9 +236,13 @@ impl<C: Crew> Engine<C> {
     }
 
     fn end_jobs(&mut self) {
-        let working =
-            self.scene.books.loops.values().filter(|state| state.stage().is_some_and(|stage| *stage != Stage::Wrap));
-        working.for_each(|state| self.crew.end(&state.id));
+        let working = self
+            .vault_state
+            .journaled
+            .loops
+            .values()
+            .filter(|state| state.stage().is_some_and(|stage| *stage != Stage::Wrap));
+        working.for_each(|state| self.runner.end(&state.id));
     }
 
     /// Says a fault once, however often it recurs, and forgets it when it has gone.

@@ -2,29 +2,29 @@
 
 use std::io::{self, ErrorKind};
 
-use super::{Engine, Live, Scene};
+use super::{Engine, Live, VaultState};
 use crate::disk::Content;
 use crate::machine::ask::Answer;
 use crate::machine::facts::Whereabouts;
-use crate::machine::trail::Mark;
+use crate::machine::tracked::FileIdentity;
 use crate::machine::{Facts, GRACE, Loop, Time};
 use crate::note::{Flaw, Note};
 use crate::vault::layout::ended_folder;
-use crate::vault::request::{self, Letter};
+use crate::vault::request::{self, RequestNote};
 use crate::vault::{Flag, LoopFolder, Search};
 
 impl<C> Engine<C> {
     pub(super) fn observe(&self, state: &Loop, live: &mut Live) -> io::Result<(Facts, LoopFolder)> {
-        let vault = &self.scene.vault;
+        let vault = &self.vault_state.vault;
         let mut folder = vault.read_loop_folder(state)?;
-        let settings = state.terms.settings(&self.scene.site_of(state));
+        let settings = state.terms.settings(&self.vault_state.site_of(state));
         let watch = |path: &String| vault.watch(path, &settings.done_folder, state.watched.as_ref());
         let answer = state
             .request()
-            .map(|asked| vault.answer(&request::file_name(&state.id, asked), &Letter::subject(&asked.ask)));
+            .map(|asked| vault.answer(&request::file_name(&state.id, asked), &RequestNote::subject(&asked.ask)));
         let facts = Facts {
             now: self.now,
-            note: self.scene.whereabouts(state, live, &self.leads, self.now)?,
+            note: self.vault_state.whereabouts(state, live, &self.leads, self.now)?,
             watched: settings.watch_file.as_ref().map(watch).transpose()?,
             vault_stop: vault.flag(Flag::Stop)?.is_some(),
             own_stop: folder.stop,
@@ -41,7 +41,7 @@ impl<C> Engine<C> {
     }
 }
 
-impl Scene {
+impl VaultState {
     fn whereabouts(&self, state: &Loop, live: &mut Live, leads: &[String], now: Time) -> io::Result<Whereabouts> {
         let (path, own) = (&state.note.path, state.note.mark);
         let home = match self.vault.read(path) {
@@ -106,7 +106,7 @@ impl Scene {
     /// The note among the inbox's. If another file has its old name, a copy proves nothing.
     fn renamed(&self, search: &Search, name_is_taken: bool) -> io::Result<Option<(String, Content)>> {
         let Some(own) = search.trail.mark else { return Ok(None) };
-        let is_it = |mark: Mark, changed: Time| {
+        let is_it = |mark: FileIdentity, changed: Time| {
             own.is_same_file(mark) || (!name_is_taken && search.could_be_renamed(mark, changed))
         };
         let entries = self.inbox.entries.iter().filter_map(|(path, entry)| Some((path, entry.mark?, entry.changed)));
@@ -118,13 +118,13 @@ impl Scene {
         Ok(content.map(|content| (path.clone(), content)))
     }
 
-    fn is_anothers_note(&self, state: &Loop, path: &str, mark: Mark) -> io::Result<bool> {
+    fn is_anothers_note(&self, state: &Loop, path: &str, mark: FileIdentity) -> io::Result<bool> {
         let is_live = self
-            .books
+            .journaled
             .loops
             .values()
             .any(|other| other.id != state.id && other.note.mark.is_some_and(|own| own.is_same_file(mark)));
-        let was_filed = |one: &crate::host::Finished| {
+        let was_filed = |one: &crate::store::Finished| {
             one.id != state.id && one.digests.contains(&mark.digest) && one.filed_at.as_deref() == Some(path)
         };
         Ok(is_live || self.host.finished(&state.note.path)?.iter().any(was_filed))

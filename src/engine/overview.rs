@@ -4,9 +4,9 @@ use std::io;
 
 use itertools::Itertools;
 
-use super::Scene;
+use super::VaultState;
 use super::inbox::Standing;
-use crate::machine::opening::Until;
+use crate::machine::slot::Until;
 use crate::machine::{Loop, Time};
 use crate::vault::Flag;
 use crate::vault::dashboard::{Listed, LiveLoop, Overview};
@@ -14,10 +14,10 @@ use crate::vault::layout::{CONTROL, INBOX, LOG, PENDING, live_folder};
 use crate::vault::request::{self, BACKLOG};
 use crate::vault::status::StatusFile;
 
-impl Scene {
+impl VaultState {
     /// Reads all the notes, for a scene that no engine keeps up to date.
     pub fn read_notes(&mut self, now: Time) {
-        self.inbox.stir(INBOX);
+        self.inbox.mark_dirty(INBOX);
         self.read_inbox(now, drop);
     }
 
@@ -83,7 +83,7 @@ impl Scene {
                 _ if let Some(reason) = deadlocks.remove(path.as_str()) => (&mut overview.held, reason),
                 Standing::After(open) => (&mut overview.queued, format!("after {}", open.join(", "))),
                 Standing::Later(reason) => (&mut overview.queued, reason.clone()),
-                Standing::Held(reason) | Standing::Twin(reason) => (&mut overview.held, reason.clone()),
+                Standing::Held(reason) | Standing::AlreadyRun(reason) => (&mut overview.held, reason.clone()),
                 Standing::Backlog => {
                     (&mut overview.held, format!("it was here before Ralph, and waits for approval of the {BACKLOG}"))
                 }

@@ -5,7 +5,7 @@ use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
 use minijinja::{Environment, UndefinedBehavior, context};
 
-use super::Scene;
+use super::VaultState;
 use crate::machine::Loop;
 use crate::machine::state::Place;
 use crate::note::{Note, Settings};
@@ -29,11 +29,18 @@ impl Prompts {
         Ok(Self(environment))
     }
 
-    pub(super) fn render(&self, scene: &Scene, state: &Loop, settings: &Settings, note: &Note) -> Result<String> {
-        let path = |path: &str| scene.vault.path(path).display().to_string();
-        let rule = scene.config.rule(in_inbox(&state.origin));
+    pub(super) fn render(
+        &self,
+        vault_state: &VaultState,
+        state: &Loop,
+        settings: &Settings,
+        note: &Note,
+    ) -> Result<String> {
+        let path = |path: &str| vault_state.vault.path(path).display().to_string();
+        let rule = vault_state.config.rule(in_inbox(&state.origin));
         let instructions = rule.and_then(|rule| rule.instructions.as_ref()).map(|file| {
-            let content = scene.vault.read(file)?.with_context(|| format!("the instructions {file} are missing"))?;
+            let content =
+                vault_state.vault.read(file)?.with_context(|| format!("the instructions {file} are missing"))?;
             text::decode(&content.bytes).map_err(anyhow::Error::msg).with_context(|| file.clone())
         });
         let handover = &state.handover;
@@ -51,7 +58,7 @@ impl Prompts {
             done => path(DONE),
             done_folder => path(&settings.done_folder),
             branch => matches!(state.place, Some(Place::Worktree { .. })).then(|| format!("ralph/{}", state.id)),
-            check => settings.verify.as_deref().map(|check| scene.config.command(check)),
+            check => settings.verify.as_deref().map(|check| vault_state.config.command(check)),
             predecessors => Serde(&state.inherited),
             last_answer => handover.answer.as_str(),
             mishap => handover.mishap.as_deref(),

@@ -23,12 +23,12 @@ pub enum Promise {
 
 /// What an answer tells Ralph.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Signals {
+pub struct AnswerTags {
     pub promise: Promise,
     pub question: Option<String>,
 }
 
-impl Signals {
+impl AnswerTags {
     pub fn read(answer: &str, promise: &str) -> Self {
         let promise = if statements(answer, "promise").contains(&promise.trim()) {
             Promise::Given

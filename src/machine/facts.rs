@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use super::Time;
 use super::ask::Answer;
-use super::ledger::Ceilings;
 use super::outcome::Outcome;
 use super::state::{Order, Place};
-use super::trail::{Mark, Trail};
+use super::tracked::{FileIdentity, TrackedFile};
+use super::vault_usage::Ceilings;
 use crate::note::{Flaw, Key, Keys, Note, Settings};
 
 /// What is there now, for one loop.
@@ -39,9 +39,9 @@ pub enum Whereabouts {
     /// In `Needs_Action/`.
     Here {
         path: String,
-        mark: Mark,
+        mark: FileIdentity,
         note: Result<Box<Note>, Flaw>,
-        namesakes: Vec<Mark>,
+        namesakes: Vec<FileIdentity>,
     },
     /// In `Needs_Action/`, but open for writing.
     BeingWritten,
@@ -55,7 +55,7 @@ pub enum Whereabouts {
 /// The file that `watch_file` names.
 #[derive(Debug)]
 pub struct Watched {
-    pub trail: Trail,
+    pub trail: TrackedFile,
     /// Where it is now, if it has moved to the `done_folder`.
     pub arrived: Option<String>,
 }

@@ -6,18 +6,18 @@
 
 pub mod ask;
 pub mod claim;
+mod completion;
 pub mod facts;
-mod judge;
-pub mod ledger;
-pub mod opening;
+pub mod layers;
+pub mod loop_usage;
 pub mod outcome;
 pub mod queue;
+pub mod slot;
 pub mod state;
 mod steer;
 mod step;
-pub mod tally;
-pub mod terms;
-pub mod trail;
+pub mod tracked;
+pub mod vault_usage;
 
 pub use facts::{Facts, Host};
 pub use state::{Loop, Phase, Status};

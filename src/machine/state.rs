@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::Time;
 use super::ask::{Ask, Grants, Request};
+use super::layers::SettingLayers;
+use super::loop_usage::LoopUsage;
 use super::outcome::{Changes, Check, Session};
-use super::tally::Tally;
-use super::terms::Terms;
-use super::trail::Trail;
+use super::tracked::TrackedFile;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -19,7 +19,7 @@ pub struct Loop {
     pub revision: u64,
     pub title: String,
     pub started_at: Time,
-    pub note: Trail,
+    pub note: TrackedFile,
     /// The note's first path. It picks the rule, so that a rename cannot shed one.
     pub origin: String,
     /// The fingerprint of the note's first text.
@@ -27,16 +27,16 @@ pub struct Loop {
     pub away: Option<Away>,
     /// Keys of the note that look like slips of the pen.
     pub hints: Vec<String>,
-    pub watched: Option<Trail>,
+    pub watched: Option<TrackedFile>,
     /// The note is, or once was, a stranger's message.
     pub outside: bool,
     /// The Claude Code conversation that drives the loop, instead of the watcher.
     pub conversation: Option<String>,
     /// What the tasks named in `after` left for this one.
     pub inherited: Vec<Inheritance>,
-    pub terms: Terms,
+    pub terms: SettingLayers,
     pub steering: Steering,
-    pub tally: Tally,
+    pub tally: LoopUsage,
     pub handover: Handover,
     pub grants: Grants,
     /// What the agent is waiting to have asked.

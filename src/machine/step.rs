@@ -4,9 +4,9 @@ use chrono::TimeDelta;
 
 use super::Time;
 use super::facts::{Facts, Host, Whereabouts};
-use super::ledger::Ledger;
-use super::opening::{self, Opening, Until, Wait};
+use super::slot::{self, Slot, Until, Wait};
 use super::state::{Claimant, Loop, Phase, Place, Shown, Stage, Status};
+use super::vault_usage::VaultUsage;
 use crate::note::{Flaw, Settings};
 use crate::text;
 
@@ -45,7 +45,7 @@ pub struct Decision {
 
 pub(super) struct Step<'a> {
     pub state: &'a mut Loop,
-    pub ledger: &'a mut Ledger,
+    pub ledger: &'a mut VaultUsage,
     pub facts: &'a mut Facts,
     pub host: &'a dyn Host,
     pub effects: Vec<Effect>,
@@ -62,7 +62,7 @@ pub(super) enum Flow {
 
 impl Loop {
     /// Moves the loop on as far as the facts allow. Those that can be used only once are taken out.
-    pub fn step(&mut self, ledger: &mut Ledger, facts: &mut Facts, host: &dyn Host) -> Decision {
+    pub fn step(&mut self, ledger: &mut VaultUsage, facts: &mut Facts, host: &dyn Host) -> Decision {
         let (effects, decision) = Default::default();
         let mut step = Step { state: self, ledger, facts, host, effects, abort: None, remark: None, decision };
         if matches!(step.state.phase, Phase::Ending(..) | Phase::Ended(..)) {
@@ -78,7 +78,7 @@ impl Loop {
 }
 
 impl Until {
-    /// Books the end of a wait as `due` or as `recheck`.
+    /// Sets the timer for the end of a wait.
     pub fn plan(self, decision: &mut Decision, now: Time) {
         match self {
             Self::Time(time) => earliest(&mut decision.due, time),
@@ -161,14 +161,14 @@ impl Step<'_> {
         // The place is looked up once, so that neither a new link nor `git init` can move the loop.
         let is_unchanged = self.state.placed_by == (settings.workdir.clone(), settings.worktree);
         let settled = self.state.place.as_ref().filter(|place| is_unchanged || matches!(place, Place::Worktree { .. }));
-        match opening::find(&settings, settled, self.ledger, self.host, self.facts.now) {
+        match slot::find(&settings, settled, self.ledger, self.host, self.facts.now) {
             Err(wait) => self.wait(wait),
-            Ok(opening) if self.needs_preparing(&opening.place) => self.launch(Stage::Prepare, opening),
-            Ok(opening) => {
+            Ok(slot) if self.needs_preparing(&slot.place) => self.launch(Stage::Prepare, slot),
+            Ok(slot) => {
                 self.state.tally.iteration += 1;
                 self.ledger.count_iteration(self.facts.now);
                 self.effects.extend(self.facts.iterate.take().map(Effect::SpendFlag));
-                self.launch(Stage::Iterate { verify: settings.verify }, opening)
+                self.launch(Stage::Iterate { verify: settings.verify }, slot)
             }
         }
     }
@@ -178,15 +178,15 @@ impl Step<'_> {
         !is_prepared && (matches!(place, Place::Worktree { .. }) || self.settings().setup.is_some())
     }
 
-    pub fn launch(&mut self, stage: Stage, opening: Opening) -> Flow {
+    pub fn launch(&mut self, stage: Stage, slot: Slot) -> Flow {
         let settings = self.settings();
         let state = &mut *self.state;
         state.placed_by = (settings.workdir, settings.worktree);
-        if state.agent.as_ref() != Some(&opening.agent) {
+        if state.agent.as_ref() != Some(&slot.agent) {
             state.handover.session = None;
         }
         state.prepared &= stage != Stage::Prepare;
-        (state.agent, state.place) = (Some(opening.agent), Some(opening.place));
+        (state.agent, state.place) = (Some(slot.agent), Some(slot.place));
         (state.serial, state.job_since) = (state.serial + 1, self.facts.now);
         state.phase = Phase::Working(stage);
         self.facts.queued = false;

@@ -27,7 +27,7 @@ pub struct Child<'a> {
     pid: Pid,
     exit: Option<Exit>,
     /// What asks the command itself to end.
-    pub farewell: Signal,
+    pub end_signal: Signal,
     stdin: Option<File>,
     input: &'a [u8],
     outputs: Vec<(Stream, File)>,
@@ -47,7 +47,7 @@ impl<'a> Child<'a> {
         let mut spawned = Self {
             pid: Pid::from_child(&child),
             exit: None,
-            farewell: Signal::TERM,
+            end_signal: Signal::TERM,
             stdin: unblock(child.stdin.take()),
             input,
             outputs: outputs.into_iter().filter_map(|(stream, pipe)| Some((stream, pipe?))).collect(),
@@ -84,7 +84,7 @@ impl<'a> Child<'a> {
     pub fn pump(&mut self, timeout: Duration, signals: &Signals, sink: Sink) -> ControlFlow<()> {
         let outputs = self.outputs.iter().map(|(_, pipe)| (pipe.as_fd(), PollFlags::IN));
         let pipes: Vec<_> = outputs.chain(self.stdin.iter().map(|pipe| (pipe.as_fd(), PollFlags::OUT))).collect();
-        let ready = signals.bell.wait(&pipes, Some(timeout));
+        let ready = signals.waker.wait(&pipes, Some(timeout));
         self.feed();
         for index in (0..self.outputs.len()).rev().filter(|&index| ready[index]) {
             self.read(index, sink)?;
@@ -101,7 +101,7 @@ impl<'a> Child<'a> {
     pub fn end(mut self, signals: &Signals, sink: Sink) {
         self.stdin = None;
         if self.reap() {
-            let signal = if self.exit.is_none() { self.farewell } else { Signal::TERM };
+            let signal = if self.exit.is_none() { self.end_signal } else { Signal::TERM };
             let mut ending = Ending::begin(Some((self.pid, signal)));
             let mut next_look = Instant::now();
             while self.reap() {

@@ -13,9 +13,9 @@ use signal_hook::{flag, low_level};
 
 /// Can be rung from anywhere, and waited for together with pipes.
 #[derive(Clone)]
-pub struct Bell(Arc<(UnixStream, UnixStream)>);
+pub struct Waker(Arc<(UnixStream, UnixStream)>);
 
-impl Bell {
+impl Waker {
     pub fn new() -> io::Result<Self> {
         let (ear, clapper) = UnixStream::pair()?;
         ear.set_nonblocking(true)?;
@@ -23,17 +23,17 @@ impl Bell {
         Ok(Self(Arc::new((ear, clapper))))
     }
 
-    pub fn ring(&self) {
+    pub fn wake(&self) {
         // If the socket is full, the bell is ringing already.
         _ = (&self.0.1).write(&[0]);
     }
 
-    pub fn ring_on(&self, signal: i32) -> io::Result<()> {
+    pub fn wake_on(&self, signal: i32) -> io::Result<()> {
         low_level::pipe::register(signal, self.0.1.try_clone()?).map(drop)
     }
 
     /// How often it has rung since the last call.
-    pub fn rings(&self) -> usize {
+    pub fn wakes(&self) -> usize {
         (&self.0.0).read(&mut [0; 1024]).unwrap_or(0)
     }
 
@@ -45,13 +45,13 @@ impl Bell {
         _ = poll(&mut fds, timeout.and_then(|timeout| Timespec::try_from(timeout).ok()).as_ref());
         let mut ready: Vec<bool> = fds.iter().map(|fd| !fd.revents().is_empty()).collect();
         if ready.pop() == Some(true) {
-            self.rings();
+            self.wakes();
         }
         ready
     }
 }
 
-impl AsFd for Bell {
+impl AsFd for Waker {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.0.as_fd()
     }
@@ -59,19 +59,19 @@ impl AsFd for Bell {
 
 /// A supervisor's signals.
 pub struct Signals {
-    pub bell: Bell,
+    pub waker: Waker,
     told_to_end: Arc<AtomicBool>,
     idle: Arc<AtomicBool>,
 }
 
 impl Signals {
     pub fn install() -> io::Result<Self> {
-        let signals = Self { bell: Bell::new()?, told_to_end: Arc::default(), idle: Arc::default() };
-        signals.bell.ring_on(SIGCHLD)?;
+        let signals = Self { waker: Waker::new()?, told_to_end: Arc::default(), idle: Arc::default() };
+        signals.waker.wake_on(SIGCHLD)?;
         for signal in [SIGTERM, SIGINT, SIGHUP] {
             flag::register_conditional_default(signal, signals.idle.clone())?;
             flag::register(signal, signals.told_to_end.clone())?;
-            signals.bell.ring_on(signal)?;
+            signals.waker.wake_on(signal)?;
         }
         Ok(signals)
     }

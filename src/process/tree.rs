@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, getpid, kill_process, kill_process_group};
 
-use super::signals::Bell;
+use super::signals::Waker;
 use crate::platform::{self, Process};
 
 /// The time between SIGTERM and SIGKILL.
@@ -69,11 +69,11 @@ pub fn marked(mark: u64) -> Vec<Process> {
 }
 
 /// Ends what a supervisor that died has left behind.
-pub fn end_marked(mark: u64, bell: &Bell) {
+pub fn end_marked(mark: u64, waker: &Waker) {
     let mut ending = Ending::begin(None);
     // A process that forks and exits during one look is missed, and its child found by the next.
     while let Some(orphans) = (0..2).map(|_| marked(mark)).find(|found| !found.is_empty()) {
         ending.press(&orphans);
-        bell.wait(&[], Some(LOOK_AGAIN));
+        waker.wait(&[], Some(LOOK_AGAIN));
     }
 }

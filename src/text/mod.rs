@@ -1,9 +1,12 @@
 //! Text from notes and agents, made safe to show and bounded in size.
 
 pub mod markdown;
+mod tail;
 
 use std::borrow::Cow;
 use std::time::Duration;
+
+pub use tail::Tail;
 
 /// The text of a file in UTF-8, or in UTF-16 with a byte order mark. Lines end in `\n`.
 pub fn decode(bytes: &[u8]) -> Result<String, &'static str> {

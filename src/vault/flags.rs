@@ -4,7 +4,7 @@ use std::io;
 
 use super::Vault;
 use super::layout::{INBOX, STATE};
-use crate::disk::Place;
+use crate::disk::WriteAt;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Flag {
@@ -47,7 +47,7 @@ impl Vault {
     }
 
     pub fn set_flag(&self, flag: Flag, id: Option<&str>) -> io::Result<()> {
-        self.write(&flag.paths(id)[0], Place::End, "")
+        self.write(&flag.paths(id)[0], WriteAt::End, "")
     }
 
     /// Removes the flag in all its spellings.

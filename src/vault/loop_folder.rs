@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use super::layout::{CONTROL, LOG, LOOP_STATE, STATE, STATUS, ended_folder, live_folder};
 use super::status::{self, StatusFile};
 use super::{Flag, Vault, control};
-use crate::disk::{Kind, Place, Rename};
+use crate::disk::{FileKind, Rename, WriteAt};
 use crate::format::Stored;
 use crate::format::to_json;
 use crate::machine::Loop;
@@ -113,7 +113,7 @@ impl Vault {
     /// Says whether something stays.
     pub fn write_status(&self, folder: &str, json: &str, seen: &StatusOnDisk) -> io::Result<bool> {
         let (swap, path) = (format!("{folder}/{SWAP}"), format!("{folder}/{STATUS}"));
-        self.write(&swap, Place::Whole, json)?;
+        self.write(&swap, WriteAt::Whole, json)?;
         match self.rename(&swap, &path, Rename::Exchange) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 return self.rename(&swap, &path, Rename::NoReplace).map(|()| false);
@@ -135,7 +135,7 @@ impl Vault {
     /// The live loops, as the vault alone tells them.
     pub fn read_loop_states(&self) -> anyhow::Result<Vec<Loop>> {
         let mut states = Vec::new();
-        for entry in self.list(STATE)?.into_iter().filter(|entry| entry.kind == Kind::Folder) {
+        for entry in self.list(STATE)?.into_iter().filter(|entry| entry.kind == FileKind::Folder) {
             let path = |file| format!("{STATE}/{}/{file}", entry.name);
             self.read_stored::<IgnoredAny>(&path(STATUS))?;
             states.extend(self.read_stored::<Loop>(&path(LOOP_STATE))?.filter(|state| state.id == entry.name));
@@ -151,7 +151,7 @@ impl Vault {
     /// Adds a line of Ralph's own to the log. The log is a convenience, so a failure is passed over.
     pub fn log(&self, id: &str, line: &str) {
         let line = format!("── {}\n", text::one_line(line, 500));
-        _ = self.write(&format!("{}/{LOG}", live_folder(id)), Place::End, line);
+        _ = self.write(&format!("{}/{LOG}", live_folder(id)), WriteAt::End, line);
     }
 
     /// Moves the loop's folder to the history, merging it with one that is there.
@@ -164,7 +164,7 @@ impl Vault {
             let is_view = [STATUS, LOOP_STATE, SWAP].contains(&entry.name.as_str());
             let (from, to) = (format!("{from}/{}", entry.name), format!("{to}/{}", entry.name));
             let bytes = |path: &str| self.read(path).map(|content| content.map(|content| content.bytes));
-            if !is_view && (entry.kind != Kind::File || bytes(&from)? != bytes(&to)?) {
+            if !is_view && (entry.kind != FileKind::File || bytes(&from)? != bytes(&to)?) {
                 self.move_aside(&from, &to)?;
             }
         }

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::layout::LOG;
 use super::status::{StatusFile, dollars};
 use crate::machine::claim::Promise;
-use crate::machine::outcome::{Changes, Check, Exit, Iteration, Outcome, Ran, Trouble};
+use crate::machine::outcome::{Changes, Check, Exit, Iteration, JobResult, Outcome, Trouble};
 use crate::machine::{Loop, Status, Time};
 use crate::note::front_matter;
 use crate::text::markdown::{block, inert, inline, link};
@@ -82,7 +82,7 @@ fn changed(changes: &Changes) -> String {
 /// Only numbers and fixed words go into the diagram, so nothing in it needs escaping.
 fn timeline(outcomes: &[Outcome]) -> String {
     let bar = |outcome: &Outcome| {
-        let Ran::Iterated(iteration) = &outcome.ran else { return None };
+        let JobResult::Iterated(iteration) = &outcome.ran else { return None };
         let is_good = iteration.exit == Exit::Code(0) && iteration.check.as_ref().is_none_or(Check::passed);
         let (from, to) = (outcome.started_at.timestamp_millis(), outcome.ended_at.timestamp_millis());
         Some(format!("    {} :{}{from}, {}\n", iteration.number, if is_good { "" } else { "crit, " }, to.max(from + 1)))
@@ -101,7 +101,7 @@ fn runs(state: &Loop, outcomes: &[Outcome]) -> String {
     let run = |outcome: &Outcome| {
         let took = text::duration((outcome.ended_at - outcome.started_at).to_std().unwrap_or_default());
         Some(match &outcome.ran {
-            Ran::Iterated(one) => {
+            JobResult::Iterated(one) => {
                 let is_repeat = last_number.replace(one.number) == Some(one.number);
                 format!(
                     "## Iteration {}{}\n\n{}",
@@ -110,13 +110,13 @@ fn runs(state: &Loop, outcomes: &[Outcome]) -> String {
                     iteration(one, &took)
                 )
             }
-            Ran::Checked(result) => format!("## Final check\n\n{}", check("The check", result)),
-            Ran::Prepared { setup } => {
+            JobResult::Checked(result) => format!("## Final check\n\n{}", check("The check", result)),
+            JobResult::Prepared(crate::machine::outcome::Prepared { setup }) => {
                 format!("## Setup\n\n{}", check("The setup", setup.as_ref()?))
             }
-            Ran::Refused(cause) => format!("## Could not start\n\n{}\n", block(cause)),
-            Ran::Lost => "## Cut short\n\nA job ended without a record: Ralph or its machine went down.\n".into(),
-            Ran::NeverStarted | Ran::Wrapped(_) => return None,
+            JobResult::Refused(cause) => format!("## Could not start\n\n{}\n", block(cause)),
+            JobResult::Lost => "## Cut short\n\nA job ended without a record: Ralph or its machine went down.\n".into(),
+            JobResult::NeverStarted | JobResult::Collected(_) => return None,
         })
     };
     let is_partial = state.has_begun() && outcomes.first().is_none_or(|first| first.serial > 1);

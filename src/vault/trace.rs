@@ -4,20 +4,20 @@ use std::io;
 
 use super::Vault;
 use super::layout::{DONE, HISTORY, INBOX, STATE, ended_folder, live_folder};
-use crate::disk::Kind;
+use crate::disk::FileKind;
 use crate::machine::Time;
 use crate::machine::facts::{Watched, Whereabouts};
-use crate::machine::trail::{Mark, Trail};
+use crate::machine::tracked::{FileIdentity, TrackedFile};
 use crate::note::name;
 
 /// The search for one loop's note.
 pub struct Search<'a> {
     pub vault: &'a Vault,
     pub id: &'a str,
-    pub trail: &'a Trail,
+    pub trail: &'a TrackedFile,
     pub since: Time,
     /// Whether the file at a path is known to be another loop's note.
-    pub is_anothers: &'a dyn Fn(&str, Mark) -> io::Result<bool>,
+    pub is_anothers: &'a dyn Fn(&str, FileIdentity) -> io::Result<bool>,
 }
 
 impl Search<'_> {
@@ -50,13 +50,13 @@ impl Search<'_> {
                 let path = || format!("{folder}{}", entry.name);
                 let could_be = Some(entry.inode) == inode || self.has_its_name(&entry.name);
                 match entry.kind {
-                    Kind::Folder if name::parent(&path()) == HISTORY => {}
-                    Kind::Folder if [STATE, "node_modules"].contains(&&*path()) => {}
-                    Kind::Folder => folders.push(path() + "/"),
-                    Kind::File if folder.starts_with(INBOX) && is_unread(&path()) && self.is_renamed(&path())? => {
+                    FileKind::Folder if name::parent(&path()) == HISTORY => {}
+                    FileKind::Folder if [STATE, "node_modules"].contains(&&*path()) => {}
+                    FileKind::Folder => folders.push(path() + "/"),
+                    FileKind::File if folder.starts_with(INBOX) && is_unread(&path()) && self.is_renamed(&path())? => {
                         return Ok(Some(path()));
                     }
-                    Kind::File if could_be && self.is_note(&path(), false, false)? => {
+                    FileKind::File if could_be && self.is_note(&path(), false, false)? => {
                         return Ok(Some(path()));
                     }
                     _ => {}
@@ -93,7 +93,7 @@ impl Search<'_> {
     }
 
     /// Whether this file is the note under a new name: the same, or a copy made since the loop began.
-    pub fn could_be_renamed(&self, mark: Mark, changed: Time) -> bool {
+    pub fn could_be_renamed(&self, mark: FileIdentity, changed: Time) -> bool {
         self.trail
             .mark
             .is_some_and(|own| own.is_same_file(mark) || (own.digest == mark.digest && changed >= self.since))
@@ -110,27 +110,27 @@ impl Search<'_> {
 
 impl Vault {
     /// The files at this path, in any Unicode form.
-    pub fn marks_at(&self, path: &str) -> io::Result<Vec<(String, Mark)>> {
+    pub fn marks_at(&self, path: &str) -> io::Result<Vec<(String, FileIdentity)>> {
         self.marks(name::spellings(path))
     }
 
     /// What lies in `Done/` under this note's name.
-    pub fn namesakes(&self, path: &str) -> io::Result<Vec<Mark>> {
+    pub fn namesakes(&self, path: &str) -> io::Result<Vec<FileIdentity>> {
         Ok(self.marks(arrivals(path, DONE))?.into_iter().map(|(_, mark)| mark).collect())
     }
 
-    fn marks(&self, paths: Vec<String>) -> io::Result<Vec<(String, Mark)>> {
+    fn marks(&self, paths: Vec<String>) -> io::Result<Vec<(String, FileIdentity)>> {
         let mark = |path: String| self.read(&path).map(|found| Some((path, found?.mark()))).transpose();
         paths.into_iter().filter_map(mark).collect()
     }
 
     /// Looks whether the file at `path` has moved to `done_folder`, given what was known of it.
-    pub fn watch(&self, path: &str, done_folder: &str, known: Option<&Trail>) -> io::Result<Watched> {
+    pub fn watch(&self, path: &str, done_folder: &str, known: Option<&TrackedFile>) -> io::Result<Watched> {
         let there = self.marks(arrivals(path, done_folder))?;
         let here = self.marks_at(path)?.first().map(|&(_, mark)| mark);
         let namesakes = || there.iter().map(|&(_, mark)| mark).collect();
         let Some(mut trail) = known.filter(|trail| trail.path == path).cloned() else {
-            return Ok(Watched { trail: Trail::new(path, here, namesakes()), arrived: None });
+            return Ok(Watched { trail: TrackedFile::new(path, here, namesakes()), arrived: None });
         };
         match here {
             Some(mark) => {

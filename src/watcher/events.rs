@@ -11,7 +11,7 @@ use notify::event::{CreateKind, ModifyKind};
 use notify::{Event, EventKind, EventKindMask, PollWatcher, RecommendedWatcher, RecursiveMode, Watcher};
 
 use crate::platform;
-use crate::process::Bell;
+use crate::process::Waker;
 use crate::vault::layout::{self, Concern, DONE, HISTORY, INBOX, STATE};
 
 const POLL_EVERY: Duration = Duration::from_secs(1);
@@ -40,7 +40,7 @@ struct Handler {
     base: PathBuf,
     matters: fn(&str) -> bool,
     heard: Arc<Mutex<Heard>>,
-    bell: Bell,
+    waker: Waker,
 }
 
 #[derive(Default)]
@@ -71,15 +71,15 @@ impl Root {
 }
 
 impl Events {
-    pub fn of_vault(vault: &Path, poll: bool, bell: &Bell) -> Result<Self> {
+    pub fn of_vault(vault: &Path, poll: bool, waker: &Waker) -> Result<Self> {
         let roots = [INBOX, STATE, DONE].map(|folder| Root::deep(vault.join(folder)));
         let roots = roots.into_iter().chain([vault.into(), vault.join(HISTORY)].map(Root::flat)).collect();
-        Self::new(vault, roots, saves(), |path| layout::concern(path) != Concern::Nothing, poll, bell)
+        Self::new(vault, roots, saves(), |path| layout::concern(path) != Concern::Nothing, poll, waker)
     }
 
     /// Every change in some folders, for following a log.
-    pub fn of_writes(vault: &Path, roots: Vec<Root>, bell: &Bell) -> Result<Self> {
-        Self::new(vault, roots, EventKindMask::CORE | EventKindMask::ACCESS_CLOSE, |_| true, false, bell)
+    pub fn of_writes(vault: &Path, roots: Vec<Root>, waker: &Waker) -> Result<Self> {
+        Self::new(vault, roots, EventKindMask::CORE | EventKindMask::ACCESS_CLOSE, |_| true, false, waker)
     }
 
     fn new(
@@ -88,9 +88,9 @@ impl Events {
         mask: EventKindMask,
         matters: fn(&str) -> bool,
         poll: bool,
-        bell: &Bell,
+        waker: &Waker,
     ) -> Result<Self> {
-        let handler = Handler { base: base.into(), matters, heard: Arc::default(), bell: bell.clone() };
+        let handler = Handler { base: base.into(), matters, heard: Arc::default(), waker: waker.clone() };
         let watcher = Box::new(notify::NullWatcher);
         let mut events = Self { watcher, handler, mask, roots, is_polling: false, remark: None };
         match platform::silent_filesystem(base) {
@@ -183,10 +183,10 @@ impl Handler {
         if heard.paths.len() > MOST_PATHS {
             heard.paths = [String::new()].into();
         }
-        let rings = was_quiet && !heard.paths.is_empty();
+        let wakes = was_quiet && !heard.paths.is_empty();
         drop(heard);
-        if rings {
-            self.bell.ring();
+        if wakes {
+            self.waker.wake();
         }
     }
 }

@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use rustix::fs::{FlockOperation, fcntl_lock};
 use rustix::process::{Flock, FlockType, Pid, fcntl_getlk};
 
-use crate::host::HostState;
+use crate::store::Store;
 
 pub struct WatcherLock {
     /// The vault's folder itself, in case another watcher keeps its state elsewhere. It is
@@ -24,12 +24,12 @@ pub struct Presence {
     pub is_leaving: bool,
 }
 
-fn path(host: &HostState) -> PathBuf {
+fn path(host: &Store) -> PathBuf {
     host.path("watcher.lock")
 }
 
 /// The watcher that runs on this machine. A watcher must not ask: closing the file drops its lock.
-pub fn presence(host: &HostState) -> Option<Presence> {
+pub fn presence(host: &Store) -> Option<Presence> {
     holder(&File::open(path(host)).ok()?)
 }
 
@@ -50,7 +50,7 @@ fn lock_folder(folder: File) -> Option<File> {
 }
 
 impl WatcherLock {
-    pub fn take(host: &HostState, vault: &Path, succeed: bool) -> Result<Self> {
+    pub fn take(host: &Store, vault: &Path, succeed: bool) -> Result<Self> {
         host.make_folder("")?;
         let file = fs_err::OpenOptions::new().append(true).create(true).open(path(host))?;
         let waits = succeed && holder(file.file()).is_some_and(|other| other.is_leaving);

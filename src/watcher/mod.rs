@@ -16,7 +16,8 @@ use crate::engine::{Engine, Notice};
 use crate::machine::Time;
 use crate::machine::facts::Shutdown;
 use crate::paths::{self, Paths};
-use crate::process::{Bell, Pool};
+use crate::process::Waker;
+use crate::supervisor::Pool;
 pub use events::{Events, Root};
 use lock::WatcherLock;
 pub use lock::{Presence, presence};
@@ -46,8 +47,8 @@ pub struct Watcher {
     events: Events,
     /// `None` where events are not to be had.
     config_changes: Option<Settled>,
-    bell: Bell,
-    interrupts: Bell,
+    waker: Waker,
+    interrupts: Waker,
     interrupted: usize,
     on_event: OnEvent,
     options: Options,
@@ -63,17 +64,17 @@ impl Watcher {
         let config = Config::load(&paths.config)?;
         let (vault, host) = paths.folders(false)?;
         let lock = WatcherLock::take(&host, vault.root(), options.succeed)?;
-        let (bell, interrupts) = (Bell::new()?, Bell::new()?);
-        for (signal, bell) in itertools::iproduct!([SIGINT, SIGTERM], [&interrupts, &bell]) {
-            bell.ring_on(signal)?;
+        let (waker, interrupts) = (Waker::new()?, Waker::new()?);
+        for (signal, waker) in itertools::iproduct!([SIGINT, SIGTERM], [&interrupts, &waker]) {
+            waker.wake_on(signal)?;
         }
-        let events = Events::of_vault(vault.root(), options.poll, &bell)?;
-        let scene = paths.scene_with(config, None, events.is_polling())?;
+        let events = Events::of_vault(vault.root(), options.poll, &waker)?;
+        let vault_state = paths.vault_state_with(config, None, events.is_polling())?;
         Ok(Self {
-            engine: Engine::open(scene, Pool::default(), options.take_over, fastrand::u64(..), Utc::now())?,
+            engine: Engine::open(vault_state, Pool::default(), options.take_over, fastrand::u64(..), Utc::now())?,
             events,
-            config_changes: Settled::of_file(&paths.config, &bell).ok(),
-            bell,
+            config_changes: Settled::of_file(&paths.config, &waker).ok(),
+            waker,
             interrupts,
             interrupted: 0,
             on_event: OnEvent::default(),
@@ -84,8 +85,8 @@ impl Watcher {
         })
     }
 
-    pub fn scene(&self) -> &crate::engine::Scene {
-        self.engine.scene()
+    pub fn vault_state(&self) -> &crate::engine::VaultState {
+        self.engine.vault_state()
     }
 
     /// Takes in all that has happened. Says whether folders were replaced meanwhile, and need a look.
@@ -106,10 +107,10 @@ impl Watcher {
             if self.engine.is_idle() && !has_new_roots && (self.options.until_idle || self.interrupted > 0) {
                 break;
             }
-            self.engine.crew.keep_one_ready();
+            self.engine.runner.keep_one_ready();
             let sleep =
                 self.engine.next_turn().map(|at| (at - Utc::now()).to_std().unwrap_or_default().min(LONGEST_SLEEP));
-            self.engine.crew.wait(&self.bell, sleep).into_iter().for_each(|news| self.engine.hear(news));
+            self.engine.runner.wait(&self.waker, sleep).into_iter().for_each(|event| self.engine.hear(event));
         }
         self.lock.announce_leaving();
         _ = self.engine.write_dashboard(false);
@@ -121,11 +122,11 @@ impl Watcher {
     }
 
     fn take_signals(&mut self, audience: &mut dyn Audience) {
-        let rings = self.interrupts.rings();
-        if rings == 0 {
+        let wakes = self.interrupts.wakes();
+        if wakes == 0 {
             return;
         }
-        self.interrupted += rings;
+        self.interrupted += wakes;
         self.lock.announce_leaving();
         let (how, line) = match self.interrupted {
             1 => (
@@ -156,11 +157,11 @@ impl Watcher {
         for notice in remarks.into_iter().chain(self.engine.take_notices()).chain(faults) {
             audience.tell(&notice);
             if let Notice::Changed { status, is_new_status: true } = notice {
-                let scene = self.engine.scene();
-                self.on_event.send(&scene.config.on_event, scene.vault.root(), &status, &self.bell);
+                let vault_state = self.engine.vault_state();
+                self.on_event.send(&vault_state.config.on_event, vault_state.vault.root(), &status, &self.waker);
                 if status.status.is_final() && Utc::now() > self.pruned_at + PRUNE_EVERY {
                     self.pruned_at = Utc::now();
-                    _ = scene.host.prune(&scene.config.retention, self.pruned_at);
+                    _ = vault_state.host.prune(&vault_state.config.retention, self.pruned_at);
                 }
             }
         }

@@ -11,7 +11,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use wait_timeout::ChildExt;
 
 use crate::format::json_line;
-use crate::process::Bell;
+use crate::process::Waker;
 use crate::vault::status::StatusFile;
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
@@ -26,11 +26,11 @@ pub struct OnEvent(Option<Channels>);
 type Channels = (SyncSender<(Command, String)>, Receiver<String>);
 
 impl OnEvent {
-    pub fn send(&mut self, command: &[String], vault: &Path, status: &StatusFile, bell: &Bell) {
+    pub fn send(&mut self, command: &[String], vault: &Path, status: &StatusFile, waker: &Waker) {
         let Some((program, args)) = command.split_first() else { return };
         let mut command = Command::new(program);
         command.args(args).env("RALPH_VAULT", vault).env("RALPH_LOOP_ID", &status.id);
-        let (events, _) = self.0.get_or_insert_with(|| start(bell.clone()));
+        let (events, _) = self.0.get_or_insert_with(|| start(waker.clone()));
         // A command this far behind is broken, and has been reported.
         _ = events.try_send((command, json_line(status)));
     }
@@ -47,7 +47,7 @@ impl OnEvent {
     }
 }
 
-fn start(bell: Bell) -> Channels {
+fn start(waker: Waker) -> Channels {
     let (events, waiting) = mpsc::sync_channel::<(Command, String)>(MOST_WAITING);
     let (complain, faults) = mpsc::channel();
     std::thread::spawn(move || {
@@ -59,7 +59,7 @@ fn start(bell: Bell) -> Channels {
                 && result != last
             {
                 _ = complain.send(fault.clone());
-                bell.ring();
+                waker.wake();
             }
             last = result;
         }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use notify::{RecommendedWatcher, RecursiveMode};
 use notify_debouncer_full::{Config, DebounceEventResult, Debouncer, NoCache, new_debouncer_opt};
 
-use crate::process::Bell;
+use crate::process::Waker;
 
 /// Half-way through a save the file is empty or absent, and that would read as "no limits".
 const SETTLE: Duration = Duration::from_millis(100);
@@ -16,35 +16,35 @@ const SETTLE: Duration = Duration::from_millis(100);
 pub struct Settled {
     file: PathBuf,
     bytes: Option<Vec<u8>>,
-    is_stirred: Arc<AtomicBool>,
+    is_dirty: Arc<AtomicBool>,
     debouncer: Debouncer<RecommendedWatcher, NoCache>,
 }
 
 impl Settled {
-    pub fn of_file(file: &Path, bell: &Bell) -> notify::Result<Self> {
-        let is_stirred = Arc::new(AtomicBool::new(false));
-        let (flag, bell, targets) = (is_stirred.clone(), bell.clone(), targets(file));
+    pub fn of_file(file: &Path, waker: &Waker) -> notify::Result<Self> {
+        let is_dirty = Arc::new(AtomicBool::new(false));
+        let (flag, waker, targets) = (is_dirty.clone(), waker.clone(), targets(file));
         let handler = move |events: DebounceEventResult| {
             let leads_there = |path: &PathBuf| targets.iter().any(|target| target.starts_with(path));
             if events.is_ok_and(|events| {
                 events.iter().any(|event| event.need_rescan() || event.paths.iter().any(leads_there))
             }) {
                 flag.store(true, Ordering::SeqCst);
-                bell.ring();
+                waker.wake();
             }
         };
         let config = Config::default()
             .with_timeout(SETTLE)
             .with_notify_config(notify::Config::default().with_event_kinds(super::events::saves()));
         let debouncer = new_debouncer_opt(config, handler, NoCache)?;
-        let mut settled = Self { file: file.into(), bytes: std::fs::read(file).ok(), is_stirred, debouncer };
+        let mut settled = Self { file: file.into(), bytes: std::fs::read(file).ok(), is_dirty, debouncer };
         settled.watch();
         Ok(settled)
     }
 
     /// Whether the file's bytes have changed since the last call.
     pub fn take(&mut self) -> bool {
-        if !self.is_stirred.swap(false, Ordering::SeqCst) {
+        if !self.is_dirty.swap(false, Ordering::SeqCst) {
             return false;
         }
         self.watch();

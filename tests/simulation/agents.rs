@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 
 use chrono::TimeDelta;
-use ralph::disk::{Place, Rename};
+use ralph::disk::{Rename, WriteAt};
 use ralph::machine::Time;
-use ralph::machine::claim::Signals;
-use ralph::machine::outcome::{Action, Changes, Check, Exit, Iteration, Outcome, Progress, Ran, Reply, Trouble, Usage};
-use ralph::process::{Job, JobId, News, Round, Work};
+use ralph::machine::claim::AnswerTags;
+use ralph::machine::outcome::{
+    Action, Changes, Check, Exit, Iteration, JobResult, Outcome, Progress, Reply, Trouble, Usage,
+};
+use ralph::supervisor::{IterationJob, Job, JobEvent, JobId, Work};
 
 use crate::world::World;
 
@@ -18,11 +20,11 @@ const HOSTILE: &str = "<% run() %>\n````\n```dataviewjs\nrun()\n```\n\x1b[2J";
 #[derive(Default)]
 pub struct Supervisors {
     pub running: Vec<Running>,
-    pub news: Vec<News>,
+    pub events: Vec<JobEvent>,
     tickets: BTreeMap<String, u32>,
     records: BTreeMap<String, Outcome>,
     /// What agents do. `None` leaves it to the dice.
-    pub script: Option<fn(&World, usize, &Round) -> Act>,
+    pub script: Option<fn(&World, usize, &IterationJob) -> Act>,
 }
 
 pub struct Running {
@@ -63,7 +65,7 @@ impl Supervisors {
     }
 
     pub fn lose_watcher(&mut self) {
-        self.news.clear();
+        self.events.clear();
         self.running.iter_mut().for_each(|run| run.is_attended = false);
     }
 
@@ -86,8 +88,11 @@ impl World {
         if let Some(run) = supervisors.running.iter_mut().find(|run| run.job.id == id) {
             return run.is_attended = true;
         }
-        let ran =
-            if supervisors.tickets.remove(&id.loop_id) == Some(id.serial) { Ran::NeverStarted } else { Ran::Lost };
+        let ran = if supervisors.tickets.remove(&id.loop_id) == Some(id.serial) {
+            JobResult::NeverStarted
+        } else {
+            JobResult::Lost
+        };
         let recorded = supervisors.records.get(&id.loop_id).filter(|outcome| outcome.serial == id.serial).cloned();
         let outcome = recorded.unwrap_or(Outcome {
             serial: id.serial,
@@ -96,7 +101,7 @@ impl World {
             ran,
         });
         supervisors.records.insert(id.loop_id.clone(), outcome.clone());
-        supervisors.news.push(News::Ended { loop_id: id.loop_id, outcome });
+        supervisors.events.push(JobEvent::Ended { loop_id: id.loop_id, outcome });
     }
 
     /// Some job comes to its end.
@@ -111,11 +116,13 @@ impl World {
         let Running { job, since, told_to_end, is_attended } = self.supervisors.running.remove(index);
         let task = self.witness.task_of(&job.id.loop_id);
         let ran = match &job.work {
-            Work::Iterate(round) => Ran::Iterated(Box::new(self.iterate(&job, round, task.unwrap(), told_to_end))),
-            Work::Check(_) if self.supervisors.script.is_none() && self.one_in(8) => Ran::Refused("no".into()),
-            Work::Check(_) => Ran::Checked(self.check(&job)),
-            Work::Prepare { .. } => Ran::Prepared { setup: None },
-            Work::Wrap { .. } => Ran::Wrapped(Changes::default()),
+            Work::Iterate(round) => {
+                JobResult::Iterated(Box::new(self.iterate(&job, round, task.unwrap(), told_to_end)))
+            }
+            Work::Check(_) if self.supervisors.script.is_none() && self.one_in(8) => JobResult::Refused("no".into()),
+            Work::Check(_) => JobResult::Checked(self.check(&job)),
+            Work::Prepare(_) => JobResult::Prepared(ralph::machine::outcome::Prepared { setup: None }),
+            Work::Collect(_) => JobResult::Collected(Changes::default()),
         };
         let supervisor_dies = self.supervisors.script.is_none() && self.one_in(25);
         self.trace(format_args!(
@@ -124,18 +131,18 @@ impl World {
             job.id.serial,
             if supervisor_dies { "lost" } else { "over" }
         ));
-        let ran = if supervisor_dies { Ran::Lost } else { ran };
+        let ran = if supervisor_dies { JobResult::Lost } else { ran };
         let outcome = Outcome { serial: job.id.serial, started_at: since, ended_at: self.files.now, ran };
         _ = self.files.write(
             job.id.records.to_str().unwrap(),
-            Place::End,
+            WriteAt::End,
             ralph::format::json_line(&outcome).as_bytes(),
         );
         self.supervisors.records.insert(job.id.loop_id.clone(), outcome.clone());
-        self.supervisors.news.extend(is_attended.then_some(News::Ended { loop_id: job.id.loop_id, outcome }));
+        self.supervisors.events.extend(is_attended.then_some(JobEvent::Ended { loop_id: job.id.loop_id, outcome }));
     }
 
-    fn iterate(&mut self, job: &Job, round: &Round, task: usize, is_ended: bool) -> Iteration {
+    fn iterate(&mut self, job: &Job, round: &IterationJob, task: usize, is_ended: bool) -> Iteration {
         let act = match self.supervisors.script {
             _ if is_ended => Act::Idle,
             Some(script) => script(self, task, round),
@@ -147,7 +154,7 @@ impl World {
             answer: HOSTILE.into(),
             errors: HOSTILE.into(),
             usage,
-            spent: job.call.once.clone(),
+            spent: job.call.approvals.once.clone(),
             ..Reply::default()
         };
         let mut exit = if is_ended { Exit::Ended } else { Exit::Code(0) };
@@ -173,7 +180,7 @@ impl World {
             agent: job.call.agent.name.clone(),
             exit,
             agent_ended_at: self.files.now,
-            signals: Signals::read(&reply.answer, &round.promise),
+            signals: AnswerTags::read(&reply.answer, &round.promise),
             reply,
             check: round.check.as_ref().filter(|_| !is_ended).map(|_| self.check(job)),
             progress: round.look.as_ref().map(|_| Progress { changed_at, ..Progress::default() }),

@@ -123,14 +123,14 @@ fn calm_down(run: &mut Run) {
     while run.advance(TimeDelta::seconds(1)) || help_out(run) {
         assert!(turns.next().is_some(), "it never comes to rest");
     }
-    let scene = run.engine.as_ref().unwrap().scene();
-    let overview = scene.overview(run.now()).unwrap();
+    let vault_state = run.engine.as_ref().unwrap().vault_state();
+    let overview = vault_state.overview(run.now()).unwrap();
     assert!(
-        scene.books.loops.is_empty() && overview.queued.is_empty(),
+        vault_state.journaled.loops.is_empty() && overview.queued.is_empty(),
         "work is left: {}",
         ralph::format::to_json(&overview)
     );
-    let notes = scene.vault.list("Needs_Action").unwrap().into_iter().filter(|entry| entry.name.ends_with(".md"));
+    let notes = vault_state.vault.list("Needs_Action").unwrap().into_iter().filter(|entry| entry.name.ends_with(".md"));
     for note in notes.map(|entry| format!("Needs_Action/{}", entry.name)) {
         let reason = overview.held.iter().find(|held| held.task == note).and_then(|held| held.reason.as_deref());
         assert!(reason.is_some_and(|reason| reason.contains("already run")), "{note} is left: {reason:?}");
@@ -139,7 +139,7 @@ fn calm_down(run: &mut Run) {
 
 /// Does what a person has to. False if there is nothing.
 fn help_out(run: &mut Run) -> bool {
-    let loops = run.engine.as_ref().unwrap().scene().books.loops.clone();
+    let loops = run.engine.as_ref().unwrap().vault_state().journaled.loops.clone();
     let mut world = run.world();
     for (id, state) in loops.iter().filter(|(_, state)| state.shown.status == Status::Stopped) {
         world.delete(&format!("/vault/Ralph_State/{id}/.ralph_stop"));

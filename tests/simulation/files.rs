@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 
-use ralph::disk::{Entry, Kind, Meta, Place, Rename};
+use ralph::disk::{FileKind, FolderEntry, Meta, Rename, WriteAt};
 use ralph::machine::Time;
 
 pub type Inode = usize;
@@ -62,7 +62,7 @@ impl Files {
 
     pub fn meta(&self, inode: Inode) -> Meta {
         let Node { children, bytes, born, modified, changed, .. } = &self.nodes[inode];
-        let kind = if children.is_some() { Kind::Folder } else { Kind::File };
+        let kind = if children.is_some() { FileKind::Folder } else { FileKind::File };
         Meta {
             kind,
             len: bytes.len() as u64,
@@ -74,8 +74,8 @@ impl Files {
         }
     }
 
-    pub fn list(&self, path: &str) -> Option<Vec<Entry>> {
-        let entry = |(name, &inode): (&String, &Inode)| Entry {
+    pub fn list(&self, path: &str) -> Option<Vec<FolderEntry>> {
+        let entry = |(name, &inode): (&String, &Inode)| FolderEntry {
             name: name.clone(),
             kind: self.meta(inode).kind,
             inode: inode as u64,
@@ -100,17 +100,17 @@ impl Files {
         self.create(path, Some(BTreeMap::new()))
     }
 
-    pub fn write(&mut self, path: &str, place: Place, bytes: &[u8]) -> io::Result<Inode> {
+    pub fn write(&mut self, path: &str, place: WriteAt, bytes: &[u8]) -> io::Result<Inode> {
         let inode = match (self.find(path), place) {
             (Some(inode), _) => inode,
-            (None, Place::At(_)) => return Err(ErrorKind::NotFound.into()),
+            (None, WriteAt::Offset(_)) => return Err(ErrorKind::NotFound.into()),
             (None, _) => self.create(path, None)?,
         };
         let node = &mut self.nodes[inode];
         match place {
-            Place::Whole => node.bytes = bytes.into(),
-            Place::End => node.bytes.extend(bytes),
-            Place::At(offset) => node.bytes[offset as usize..][..bytes.len()].copy_from_slice(bytes),
+            WriteAt::Whole => node.bytes = bytes.into(),
+            WriteAt::End => node.bytes.extend(bytes),
+            WriteAt::Offset(offset) => node.bytes[offset as usize..][..bytes.len()].copy_from_slice(bytes),
         }
         (node.modified, node.changed) = (self.now, self.now);
         self.events.push(path.into());

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use chrono::TimeDelta;
 use ralph::machine::{Status, Time};
-use ralph::process::Round;
+use ralph::supervisor::IterationJob;
 
 use crate::agents::{Act, COST_USD};
 use crate::run::Run;
@@ -26,7 +26,7 @@ fn during(now: Time, (from, to): (i64, i64)) -> bool {
     (at(from)..at(to)).contains(&now)
 }
 
-fn agent(world: &World, task: usize, round: &Round) -> Act {
+fn agent(world: &World, task: usize, round: &IterationJob) -> Act {
     let now = world.files.now;
     match task {
         _ if let Some((_, to)) = USAGE_LIMITS.into_iter().find(|&limit| during(now, limit)) => Act::HitLimit(at(to)),
@@ -60,7 +60,7 @@ fn every_task_that_can_finish_does_and_no_limit_is_overrun() {
         let within: Vec<_> = starts.range(at(from)..at(to)).collect();
         assert!(*within[within.len() - 1] - *within[0] <= JOB_TAKES, "{within:?}");
     }
-    let loops = &run.engine.as_ref().unwrap().scene().books.loops;
+    let loops = &run.engine.as_ref().unwrap().vault_state().journaled.loops;
     let left: Vec<_> = loops
         .values()
         .map(|state| (state.shown.status, state.shown.reason.clone().unwrap(), state.tally.cost_usd))

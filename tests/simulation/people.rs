@@ -4,7 +4,7 @@
 //! and the halves of a synced move are seconds apart, not minutes, by a clock that has not been
 //! set back since the loop began.
 
-use ralph::disk::{Place, Rename};
+use ralph::disk::{Rename, WriteAt};
 
 use crate::files::Inode;
 use crate::world::World;
@@ -44,7 +44,7 @@ impl World {
         if as_new_file {
             self.files.remove(path);
         }
-        let inode = self.files.write(path, Place::Whole, text.as_bytes()).unwrap();
+        let inode = self.files.write(path, WriteAt::Whole, text.as_bytes()).unwrap();
         self.files.nodes[inode].is_precious = path.ends_with(".md");
         self.files.sync(path).and_then(|()| self.files.sync(folder)).unwrap();
         inode

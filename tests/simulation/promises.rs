@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::TimeDelta;
 use ralph::machine::{Loop, Time};
-use ralph::process::{Job, Work};
+use ralph::supervisor::{Job, Work};
 
 use crate::agents::Act;
 use crate::files::Inode;
@@ -214,13 +214,16 @@ impl World {
             seen.iterations,
             seen.allowed
         );
-        assert!(job.call.once.len() as u32 <= seen.pushes_approved, "promise 2: {id} has an approval that is spent");
+        assert!(
+            job.call.approvals.once.len() as u32 <= seen.pushes_approved,
+            "promise 2: {id} has an approval that is spent"
+        );
     }
 
     pub fn witness_act(&mut self, job: &Job, task: usize, act: Act) {
         let has_note = self.files.path_of(self.tasks[task].note).is_some() || self.tasks[task].half_move.is_some();
         let seen = self.witness.seen(&job.id.loop_id);
-        seen.pushes_approved -= if matches!(act, Act::HitLimit(_)) { 0 } else { job.call.once.len() as u32 };
+        seen.pushes_approved -= if matches!(act, Act::HitLimit(_)) { 0 } else { job.call.approvals.once.len() as u32 };
         seen.iterations -= u32::from(matches!(act, Act::Ask | Act::Push | Act::HitLimit(_)));
         seen.has_promised = has_note && matches!(act, Act::Promise { .. } | Act::Cheat | Act::DeleteNoteAndPromise);
     }

@@ -7,8 +7,8 @@ use std::rc::Rc;
 use chrono::TimeDelta;
 use ralph::config::Config;
 use ralph::disk::Folder;
-use ralph::engine::{Engine, Notice, Scene};
-use ralph::host::HostState;
+use ralph::engine::{Engine, Notice, VaultState};
+use ralph::store::Store;
 use ralph::vault::Vault;
 
 use crate::promises::{MOST_ITERATIONS, MOST_PER_HOUR};
@@ -44,10 +44,10 @@ impl Run {
         let seed = self.world().dice.u64(..);
         let (disk, root) = (Rc::new(self.door.clone()), Path::new("/vault"));
         let (vault, host) =
-            (Vault::new(Folder::new(disk.clone(), root.into())), HostState::new(disk, Path::new("/host"), root));
-        let mut scene = Scene::load(vault, host, Config::parse(&self.config)?, "/config.yaml".into(), None)?;
-        scene.has_program = |_| true;
-        Engine::open(scene, self.door.clone(), false, seed, now)
+            (Vault::new(Folder::new(disk.clone(), root.into())), Store::new(disk, Path::new("/host"), root));
+        let mut vault_state = VaultState::load(vault, host, Config::parse(&self.config)?, "/config.yaml".into(), None)?;
+        vault_state.has_program = |_| true;
+        Engine::open(vault_state, self.door.clone(), false, seed, now)
     }
 
     pub fn now(&self) -> ralph::machine::Time {
@@ -82,10 +82,11 @@ impl Run {
         let mut world = self.world();
         world.trace(format_args!("turn"));
         (world.witness.turn, world.witness.turn_began) = (world.witness.turn + 1, world.files.nodes.len());
-        let (events, news) = (std::mem::take(&mut world.files.events), std::mem::take(&mut world.supervisors.news));
+        let (events, job_events) =
+            (std::mem::take(&mut world.files.events), std::mem::take(&mut world.supervisors.events));
         drop(world);
         events.iter().filter_map(|path| path.strip_prefix("/vault/")).for_each(|path| engine.notice(path));
-        news.into_iter().for_each(|news| engine.hear(news));
+        job_events.into_iter().for_each(|event| engine.hear(event));
         engine.turn(self.now()).unwrap();
         for notice in engine.take_notices() {
             match notice {
@@ -99,7 +100,7 @@ impl Run {
                 }
             }
         }
-        self.world().witness_loops(engine.scene().books.loops.values().filter(|state| state.revision > 0));
+        self.world().witness_loops(engine.vault_state().journaled.loops.values().filter(|state| state.revision > 0));
         self.engine = Some(engine);
         if self.world().is_dead {
             self.kill();
@@ -117,7 +118,7 @@ impl Run {
             .iter()
             .map(|run| run.since + if run.told_to_end { TimeDelta::zero() } else { job_takes });
         let job = ends.enumerate().min_by_key(|&(_, end)| end);
-        let is_urgent = self.engine.is_none() || !world.files.events.is_empty() || !world.supervisors.news.is_empty();
+        let is_urgent = self.engine.is_none() || !world.files.events.is_empty() || !world.supervisors.events.is_empty();
         let turn = if is_urgent { Some(now) } else { self.engine.as_ref().and_then(Engine::next_turn) };
         let Some(next) = turn.into_iter().chain(job.map(|(_, end)| end)).min() else {
             return false;

@@ -44,7 +44,7 @@ fn story(at: u64, mishap: Mishap, cuts_power: bool) -> Option<Run> {
         [["succeeded"], ["aborted"]],
         "{mishap:?} at {at}"
     );
-    let has_report = |entry: &ralph::disk::Entry| {
+    let has_report = |entry: &ralph::disk::FolderEntry| {
         world.files.find(&format!("/vault/Ralph_History/{}/report.md", entry.name)).is_some()
     };
     assert_eq!(

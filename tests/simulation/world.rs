@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use chrono::TimeDelta;
-use ralph::disk::{Content, Disk, Entry, Meta, Place, Rename};
-use ralph::process::{Crew, Job, JobId};
+use ralph::disk::{Content, Disk, FolderEntry, Meta, Rename, WriteAt};
+use ralph::supervisor::{Job, JobId, JobRunner};
 
 use crate::agents::Supervisors;
 use crate::files::Files;
@@ -124,7 +124,7 @@ impl Disk for Door {
         }))
     }
 
-    fn list(&self, path: &Path) -> io::Result<Option<Vec<Entry>>> {
+    fn list(&self, path: &Path) -> io::Result<Option<Vec<FolderEntry>>> {
         Ok(self.enter()?.files.list(name(path)))
     }
 
@@ -136,7 +136,7 @@ impl Disk for Door {
         self.enter()?.files.make_folder(name(path)).map(drop)
     }
 
-    fn write(&self, path: &Path, place: Place, bytes: &[u8]) -> io::Result<()> {
+    fn write(&self, path: &Path, place: WriteAt, bytes: &[u8]) -> io::Result<()> {
         let mut world = self.enter()?;
         world.witness_loss(name(path));
         world.files.write(name(path), place, bytes).map(drop)
@@ -165,7 +165,7 @@ impl Disk for Door {
     }
 }
 
-impl Crew for Door {
+impl JobRunner for Door {
     fn offer(&mut self, id: &JobId) -> io::Result<()> {
         self.enter().map(|mut world| world.supervisors.offer(id))
     }

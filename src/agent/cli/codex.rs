@@ -2,21 +2,16 @@
 
 mod install;
 
-use std::borrow::Cow;
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
-use itertools::Itertools;
-use serde::Deserialize;
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::{Adapter, Emit, Request, UNPREPARED, patch, permission};
+use super::{Adapter, ToolCall, UNPREPARED, patch, permission};
 use crate::agent::Call;
-use crate::agent::gate::{self, Attempt, Gate};
-use crate::agent::read::{Event, excerpt};
-use crate::machine::outcome::Usage;
+use crate::agent::read::cli::{CodexStream, StreamFormat};
+use crate::gate::{self, Attempt, Gate};
 
 pub struct Codex;
 
@@ -41,7 +36,7 @@ impl Adapter for Codex {
             // These would tell the model that it cannot write.
             "include_permissions_instructions=false".to_owned(),
             format!("developer_instructions={}", json!(gate::NOTICE)),
-            format!("shell_environment_policy.set.{}={folder}", gate::FOLDER_VARIABLE),
+            format!("shell_environment_policy.set.{}={folder}", crate::sandbox::GATE_VARIABLE),
         ];
         for setting in settings.into_iter().chain(install::hooks(call, gate)?) {
             command.args(["-c", &setting]);
@@ -57,7 +52,7 @@ impl Adapter for Codex {
         "resume"
     }
 
-    fn hook(&self, gate: &Gate, request: &Request) -> Result<Value> {
+    fn hook(&self, gate: &Gate, request: &ToolCall) -> Result<Value> {
         let command = request.command();
         let before_use = |mut output: Value| {
             output["hookEventName"] = "PreToolUse".into();
@@ -85,42 +80,12 @@ impl Adapter for Codex {
         })
     }
 
-    fn read(&self, line: &str, emit: Emit) -> serde_json::Result<()> {
-        let Line { r#type, thread_id, item, message, error, usage } = serde_json::from_str(line)?;
-        match (r#type, item.r#type) {
-            ("thread.started", _) => emit(Event::Session(&thread_id)),
-            ("item.completed", "agent_message") => emit(Event::Said(&item.text)),
-            ("item.started", "command_execution") => emit(Event::Command(&item.command)),
-            ("item.completed", "command_execution") => {
-                emit(Event::Output(&item.aggregated_output.map(excerpt).unwrap_or_default()));
-            }
-            ("item.completed", "file_change") => {
-                let input = item.changes.iter().map(|change| &change.path).join(", ");
-                emit(Event::Tool { name: "apply_patch", input: &input });
-            }
-            ("item.started", "mcp_tool_call") => {
-                let input = item.arguments.map(excerpt).unwrap_or_default();
-                emit(Event::Tool { name: &item.tool, input: &input });
-            }
-            ("item.completed", "web_search") => emit(Event::Tool { name: "search", input: &item.query }),
-            ("item.completed", "error") => emit(Event::Aside(&item.message)),
-            ("error", _) => emit(Event::Aside(&message)),
-            ("turn.failed", _) => emit(Event::Failed(&error.message)),
-            ("turn.completed", _) => {
-                emit(Event::UsedInAll(Usage::tokens([usage.input_tokens], [usage.output_tokens])));
-                emit(Event::Finished);
-            }
-            _ => {}
-        }
-        Ok(())
-    }
-
-    fn noise(&self) -> &'static [&'static str] {
-        &["WARNING: This thread is configured to ask", "- To ", "Reading prompt from stdin"]
+    fn stream(&self) -> &'static dyn StreamFormat {
+        &CodexStream
     }
 }
 
-fn refuse_patch(gate: &Gate, request: &Request) -> Result<Option<&'static str>> {
+fn refuse_patch(gate: &Gate, request: &ToolCall) -> Result<Option<&'static str>> {
     let paths = patch::paths(request.command());
     // Only the hook before this one is told which folder a patch is applied in.
     if !paths.iter().all(|path| path.starts_with('/')) {
@@ -134,47 +99,4 @@ fn refuse_patch(gate: &Gate, request: &Request) -> Result<Option<&'static str>> 
         }
     }
     Ok(refusal)
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Line<'a> {
-    r#type: &'a str,
-    thread_id: String,
-    item: Item<'a>,
-    message: String,
-    error: Failure,
-    usage: Tokens,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Item<'a> {
-    r#type: &'a str,
-    #[serde(borrow)]
-    text: Cow<'a, str>,
-    command: String,
-    aggregated_output: Option<&'a RawValue>,
-    changes: Vec<Change>,
-    tool: String,
-    arguments: Option<&'a RawValue>,
-    query: String,
-    message: String,
-}
-
-#[derive(Deserialize)]
-struct Change {
-    path: String,
-}
-
-#[derive(Default, Deserialize)]
-struct Failure {
-    message: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Tokens {
-    input_tokens: u64,
-    output_tokens: u64,
 }

@@ -1,19 +1,15 @@
 //! Gemini CLI.
 
-use std::borrow::Cow;
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use serde::Deserialize;
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::{Adapter, Emit, Request, put, tool_call};
-use crate::agent::gate::{Attempt, Gate};
-use crate::agent::read::{Event, excerpt};
+use super::{Adapter, ToolCall, put};
+use crate::agent::read::cli::{GeminiStream, StreamFormat};
 use crate::agent::{Agent, Call};
-use crate::machine::outcome::{Trouble, Usage};
+use crate::gate::{Attempt, Gate};
 
 const SHELL: &str = "run_shell_command";
 const READERS: [&str; 2] = ["read_file", "grep_search"];
@@ -32,7 +28,7 @@ impl Adapter for Gemini {
         if let Some(model) = &call.model {
             command.arg(format!("--model={model}"));
         }
-        for folder in call.fence.note_folders.iter().filter(|folder| folder.is_dir()) {
+        for folder in call.policy.note_folders.iter().filter(|folder| folder.is_dir()) {
             command.arg(format!("--include-directories={}", folder.display()));
         }
     }
@@ -62,7 +58,7 @@ impl Adapter for Gemini {
         "--resume"
     }
 
-    fn hook(&self, gate: &Gate, request: &Request) -> Result<Value> {
+    fn hook(&self, gate: &Gate, request: &ToolCall) -> Result<Value> {
         let mut input = request.input.clone();
         let refusal = match request.tool.as_str() {
             SHELL => {
@@ -82,38 +78,8 @@ impl Adapter for Gemini {
         })
     }
 
-    fn read(&self, line: &str, emit: Emit) -> serde_json::Result<()> {
-        let line: Line = serde_json::from_str(line)?;
-        match (line.r#type, line.parameters, line.output) {
-            ("init", ..) => emit(Event::Session(&line.session_id)),
-            // The other role is the echo of the prompt.
-            ("message", ..) if line.role == "assistant" => emit(Event::Saying(&line.content)),
-            ("tool_use", Some(input), _) => {
-                tool_call(&line.tool_name, input, line.tool_name == SHELL, emit);
-            }
-            ("tool_result", _, Some(output)) => emit(Event::Output(&excerpt(output))),
-            ("error", ..) => emit(Event::Aside(&line.message)),
-            ("result", ..) => {
-                emit(Event::Used(Usage::tokens([line.stats.input_tokens], [line.stats.output_tokens])));
-                let succeeded = line.status == "success";
-                emit(if succeeded { Event::Finished } else { Event::Failed(&line.error.message) });
-            }
-            _ => {}
-        }
-        Ok(())
-    }
-
-    fn noise(&self) -> &'static [&'static str] {
-        &["Warning: 256-color", "Warning: True color", "Ripgrep is not", "YOLO mode", "    at "]
-    }
-
-    fn trouble(&self, code: i32) -> Option<Trouble> {
-        // It exits with its own code for no login, and else with the low byte of the HTTP status.
-        match code {
-            41 | 145 => Some(Trouble::Login),
-            173 => Some(Trouble::UsageLimit { until: None }),
-            _ => None,
-        }
+    fn stream(&self) -> &'static dyn StreamFormat {
+        &GeminiStream
     }
 }
 
@@ -126,34 +92,4 @@ fn install_extension(agent: &Agent) -> Result<()> {
     put(&folder.join("hooks/hooks.json"), &json!({"hooks": {"BeforeTool": hooks}}).to_string())?;
     let manifest = json!({"name": "ralph", "version": "1.0.0", "description": "The gate of Ralph's loops"});
     put(&folder.join("gemini-extension.json"), &manifest.to_string())
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Line<'a> {
-    r#type: &'a str,
-    session_id: String,
-    role: &'a str,
-    #[serde(borrow)]
-    content: Cow<'a, str>,
-    tool_name: String,
-    parameters: Option<&'a RawValue>,
-    output: Option<&'a RawValue>,
-    message: String,
-    status: &'a str,
-    error: Failure,
-    stats: Stats,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Failure {
-    message: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Stats {
-    input_tokens: u64,
-    output_tokens: u64,
 }

@@ -1,18 +1,14 @@
 //! OpenCode.
 
-use std::borrow::Cow;
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use serde::Deserialize;
-use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use super::{Adapter, Emit, Request, patch, tool_call};
+use super::{Adapter, ToolCall, patch};
 use crate::agent::Call;
-use crate::agent::gate::{Attempt, Gate};
-use crate::agent::read::{Event, excerpt};
-use crate::machine::outcome::{Trouble, Usage};
+use crate::agent::read::cli::{OpenCodeStream, StreamFormat};
+use crate::gate::{Attempt, Gate};
 
 const CONFIG_VARIABLE: &str = "OPENCODE_CONFIG_CONTENT";
 const AGENT: &str = "ralph";
@@ -23,7 +19,7 @@ pub struct OpenCode;
 impl Adapter for OpenCode {
     fn headless(&self, call: &Call, command: &mut Command) {
         // It believes this variable rather than the folder that it runs in.
-        command.args(["run", "--format", "json"]).env("PWD", &call.fence.workdir);
+        command.args(["run", "--format", "json"]).env("PWD", &call.policy.workdir);
         if let Some(model) = &call.model {
             command.arg(format!("--model={model}"));
         }
@@ -55,7 +51,7 @@ impl Adapter for OpenCode {
         "--session"
     }
 
-    fn hook(&self, gate: &Gate, request: &Request) -> Result<Value> {
+    fn hook(&self, gate: &Gate, request: &ToolCall) -> Result<Value> {
         let attempt = match request.tool.as_str() {
             "bash" => return Ok(json!({"command": gate.wrap_visibly(request.command())})),
             tool if HARMLESS.contains(&tool) => return Ok(json!({})),
@@ -67,95 +63,7 @@ impl Adapter for OpenCode {
         Ok(json!({"refusal": request.refusal(gate, attempt)?}))
     }
 
-    fn read(&self, line: &str, emit: Emit) -> serde_json::Result<()> {
-        let Line { r#type, session_id, part, error } = serde_json::from_str(line)?;
-        match r#type {
-            "step_start" => emit(Event::Session(session_id)),
-            "text" => emit(Event::Said(&part.text)),
-            "tool_use" => {
-                let State { input, output, error } = part.state;
-                tool_call(&part.tool, input.unwrap_or(RawValue::NULL), part.tool == "bash", emit);
-                emit(Event::Output(&output.or(error).map(excerpt).unwrap_or_default()));
-            }
-            "step_finish" => {
-                let Tokens { input, output, reasoning, cache } = part.tokens;
-                let tokens = Usage::tokens([input, cache.read, cache.write], [output, reasoning]);
-                emit(Event::Used(Usage { cost_usd: part.cost, ..tokens }));
-                // There is no closing event.
-                if part.reason != "tool-calls" {
-                    emit(Event::Finished);
-                }
-            }
-            "error" => {
-                match (error.name.as_str(), error.data.status_code) {
-                    ("ProviderAuthError", _) | (_, Some(401)) => emit(Event::Cause(Trouble::Login)),
-                    (_, Some(429)) => emit(Event::Cause(Trouble::UsageLimit { until: None })),
-                    _ => {}
-                }
-                emit(Event::Failed(&error.data.message.unwrap_or(error.name)));
-            }
-            _ => {}
-        }
-        Ok(())
+    fn stream(&self) -> &'static dyn StreamFormat {
+        &OpenCodeStream
     }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Line<'a> {
-    r#type: &'a str,
-    #[serde(rename = "sessionID")]
-    session_id: &'a str,
-    part: Part<'a>,
-    error: Failure,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Part<'a> {
-    #[serde(borrow)]
-    text: Cow<'a, str>,
-    tool: String,
-    state: State<'a>,
-    reason: String,
-    tokens: Tokens,
-    cost: Option<f64>,
-}
-
-#[derive(Default, Deserialize)]
-struct State<'a> {
-    #[serde(borrow)]
-    input: Option<&'a RawValue>,
-    output: Option<&'a RawValue>,
-    error: Option<&'a RawValue>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Tokens {
-    input: u64,
-    output: u64,
-    reasoning: u64,
-    cache: Cache,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Cache {
-    read: u64,
-    write: u64,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Failure {
-    name: String,
-    data: Details,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Details {
-    message: Option<String>,
-    status_code: Option<u16>,
 }

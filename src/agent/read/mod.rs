@@ -1,11 +1,11 @@
 //! Turns an agent's output into a readable log and a reply, in constant memory.
 
+pub(super) mod cli;
 mod event;
 mod lines;
 mod plain;
 mod reset;
 mod stream;
-mod tail;
 mod transcript;
 mod trouble;
 mod usage;
@@ -13,13 +13,13 @@ mod usage;
 use std::ops::ControlFlow;
 
 pub(super) use event::{Event, excerpt};
-pub(super) use tail::Tail;
 
 use super::Call;
-use super::cli::Adapter;
-use super::gate::Ledger;
+use crate::gate::ApprovalLog;
 use crate::machine::Time;
 use crate::machine::outcome::{Exit, Reply};
+use crate::text::Tail;
+use cli::StreamFormat;
 use plain::Plain;
 use stream::Stream;
 
@@ -39,8 +39,8 @@ impl Reader {
         Self(Format::Plain(Box::new(Plain::new(prompt))))
     }
 
-    pub(super) fn stream(cli: &'static dyn Adapter, call: &Call, ledger: Option<Ledger>) -> Self {
-        Self(Format::Stream(Box::new(Stream::new(cli, call, ledger))))
+    pub(super) fn stream(cli: &'static dyn StreamFormat, call: &Call, approval_log: Option<ApprovalLog>) -> Self {
+        Self(Format::Stream(Box::new(Stream::new(cli, call, approval_log))))
     }
 
     /// `Break` means that the iteration should end now.

@@ -2,7 +2,7 @@
 
 use super::event::EXCERPT_BYTES;
 use super::{ANSWER_BYTES, Event, Tail, trouble};
-use crate::agent::gate;
+use crate::gate;
 use crate::machine::Time;
 use crate::machine::outcome::{Exit, OUTPUT_BYTES, Reply, Session, Trouble, Usage};
 

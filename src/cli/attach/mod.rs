@@ -7,12 +7,12 @@ use chrono::Utc;
 use signal_hook::consts::SIGINT;
 
 use super::output::{self, BOLD, DIM, clock, colour, paint, say};
-use super::target::{LoopName, Place};
-use super::{Outcome, watch};
-use crate::engine::Scene;
+use super::target::{Location, LoopName};
+use super::{ExitStatus, watch};
+use crate::engine::VaultState;
 use crate::machine::{Loop, Status};
 use crate::paths::Paths;
-use crate::process::Bell;
+use crate::process::Waker;
 use crate::text;
 use crate::vault::layout::{HISTORY, INBOX, LOG, REPORT, STATE, STATUS, ended_folder, live_folder};
 use crate::vault::status::{StatusFile, dollars};
@@ -28,7 +28,7 @@ pub struct Attach {
 }
 
 struct Follower<'a> {
-    scene: &'a Scene,
+    vault_state: &'a VaultState,
     status: StatusFile,
     tail: Tail,
     /// `None` where this machine's watcher is not what runs the loop.
@@ -36,10 +36,10 @@ struct Follower<'a> {
 }
 
 impl Attach {
-    pub fn run(self, place: &Place) -> Result<()> {
-        let scene = place.scene()?;
-        let state = self.name.live_or_only(&scene)?;
-        let log = scene.vault.path(&format!("{}/{LOG}", live_folder(&state.id)));
+    pub fn run(self, location: &Location) -> Result<()> {
+        let vault_state = location.vault_state()?;
+        let state = self.name.live_or_only(&vault_state)?;
+        let log = vault_state.vault.path(&format!("{}/{LOG}", live_folder(&state.id)));
         // Until its first agent has started, a loop has no log.
         let is_expected = state.tally.first_began.is_some()
             || Utc::now() > state.job_since + crate::machine::RECHECK && state.shown.status == Status::Running;
@@ -47,35 +47,36 @@ impl Attach {
         let tail = tail.with_context(|| {
             format!("`ralph status {}` shows this loop, but its log cannot be read at {}", state.id, log.display())
         })?;
-        Follower::new(&scene, StatusFile::of(state), tail, Some(state)).follow(Status::is_final).map(drop)
+        Follower::new(&vault_state, StatusFile::of(state), tail, Some(state)).follow(Status::is_final).map(drop)
     }
 }
 
 /// Follows the loop of a note from its start.
-pub fn wait_for(paths: &Paths, note: &str) -> Result<Outcome> {
-    let ((vault, host), bell) = (paths.folders(false)?, Bell::new()?);
+pub fn wait_for(paths: &Paths, note: &str) -> Result<ExitStatus> {
+    let ((vault, host), waker) = (paths.folders(false)?, Waker::new()?);
     let roots = vec![Root::deep(vault.path(STATE)), Root::flat(vault.path(INBOX)), Root::flat(host.path(""))];
-    let (mut events, mut told) = (Events::of_writes(vault.root(), roots, &bell)?, None);
-    let (scene, status) = loop {
+    let (mut events, mut told) = (Events::of_writes(vault.root(), roots, &waker)?, None);
+    let (vault_state, status) = loop {
         events.take();
-        let mut scene = paths.scene(None, false)?;
-        let live = scene
-            .books
+        let mut vault_state = paths.vault_state(None, false)?;
+        let live = vault_state
+            .journaled
             .loops
             .values()
             .find(|state| state.origin == note || state.note.path == note)
             .map(StatusFile::of);
-        let ended = || scene.host.finished(note).ok()?.pop().and_then(|last| vault.ended_status(&last.id).ok()?);
+        let ended =
+            || vault_state.host.finished(note).ok()?.pop().and_then(|last| vault.ended_status(&last.id).ok()?);
         // A loop that has just been given new settings shows its old status until it has read them.
         let is_current = |status: &StatusFile| {
-            let (control, state) = (vault.read_control(&status.id), scene.books.loops.get(&status.id));
+            let (control, state) = (vault.read_control(&status.id), vault_state.journaled.loops.get(&status.id));
             control.ok().flatten().zip(state).is_none_or(|(control, state)| control.guidance == state.steering.guidance)
         };
         if let Some(status) = live.or_else(ended).filter(is_current) {
-            break (scene, status);
+            break (vault_state, status);
         }
-        scene.read_notes(Utc::now());
-        let overview = scene.overview(Utc::now())?;
+        vault_state.read_notes(Utc::now());
+        let overview = vault_state.overview(Utc::now())?;
         if let Some(held) = overview.held.iter().find(|held| held.task == note) {
             bail!("{note} is held: {}", held.reason.as_deref().unwrap_or_default());
         }
@@ -83,33 +84,34 @@ pub fn wait_for(paths: &Paths, note: &str) -> Result<Outcome> {
         if let Some(reason) = reason.filter(|reason| told.replace(reason.clone()).as_ref() != Some(reason)) {
             say(format!("Queued: {reason}."))?;
         }
-        bell.wait(&[], None);
+        waker.wait(&[], None);
     };
     drop(events);
-    let follower = Follower::new(&scene, status, Tail::default(), None);
+    let follower = Follower::new(&vault_state, status, Tail::default(), None);
     let last = follower.follow(|status| status.is_final() || status == Status::NeedsReview)?;
-    Ok(Outcome::of(last == Status::Succeeded))
+    Ok(ExitStatus::of(last == Status::Succeeded))
 }
 
 impl<'a> Follower<'a> {
-    fn new(scene: &'a Scene, status: StatusFile, tail: Tail, state: Option<&Loop>) -> Self {
-        let runs_here = watch::other_owner(scene).is_none() && state.is_none_or(|state| state.conversation.is_none());
-        Self { scene, status, tail, has_watcher: runs_here.then_some(true) }
+    fn new(vault_state: &'a VaultState, status: StatusFile, tail: Tail, state: Option<&Loop>) -> Self {
+        let runs_here =
+            watch::other_owner(vault_state).is_none() && state.is_none_or(|state| state.conversation.is_none());
+        Self { vault_state, status, tail, has_watcher: runs_here.then_some(true) }
     }
 
     /// Returns the status at which it left.
     fn follow(mut self, is_over: fn(Status) -> bool) -> Result<Status> {
-        let (vault, bell, interrupts) = (&self.scene.vault, Bell::new()?, Bell::new()?);
-        [&interrupts, &bell].into_iter().try_for_each(|bell| bell.ring_on(SIGINT))?;
+        let (vault, waker, interrupts) = (&self.vault_state.vault, Waker::new()?, Waker::new()?);
+        [&interrupts, &waker].into_iter().try_for_each(|waker| waker.wake_on(SIGINT))?;
         let id = self.status.id.clone();
         let folders = [
             vault.path(&live_folder(&id)),
             vault.path(&ended_folder(&id)),
             vault.path(STATE),
             vault.path(HISTORY),
-            self.scene.host.path(""),
+            self.vault_state.host.path(""),
         ];
-        let mut events = Events::of_writes(vault.root(), folders.map(Root::flat).into(), &bell)?;
+        let mut events = Events::of_writes(vault.root(), folders.map(Root::flat).into(), &waker)?;
         let StatusFile { title, iteration, max_iterations, .. } = &self.status;
         say(format!(
             "Attached to {id} ({}), iteration {iteration} of {max_iterations}. Ctrl+C detaches.",
@@ -118,7 +120,7 @@ impl<'a> Follower<'a> {
         if self.status.status != Status::Running {
             self.tell_status()?;
         }
-        while interrupts.rings() == 0 {
+        while interrupts.wakes() == 0 {
             events.take();
             self.print_log()?;
             events.refresh();
@@ -130,20 +132,20 @@ impl<'a> Follower<'a> {
                 return self.banner().map(|()| self.status.status);
             }
             self.look_at_watcher()?;
-            bell.wait(&[], None);
+            waker.wait(&[], None);
         }
         say(format!("\nDetached. The loop goes on; `ralph stop {id}` stops it."))?;
         Ok(self.status.status)
     }
 
     fn print_log(&mut self) -> Result<()> {
-        let vault = &self.scene.vault;
+        let vault = &self.vault_state.vault;
         let log = vault.path(&format!("{}/{LOG}", vault.loop_folder(&self.status.id)?));
         Ok(self.tail.print_new(&log)?)
     }
 
     fn look_at_status(&mut self) -> Result<()> {
-        let vault = &self.scene.vault;
+        let vault = &self.vault_state.vault;
         let found = vault.read_json::<StatusFile>(&format!("{}/{STATUS}", vault.loop_folder(&self.status.id)?))?;
         // The journal can be ahead of the file.
         let Some(found) =
@@ -174,7 +176,7 @@ impl<'a> Follower<'a> {
     }
 
     fn look_at_watcher(&mut self) -> Result<()> {
-        let is_there = watcher::presence(&self.scene.host).is_some();
+        let is_there = watcher::presence(&self.vault_state.host).is_some();
         match self.has_watcher.as_mut().map(|had| std::mem::replace(had, is_there)) {
             Some(true) if !is_there => {
                 self.remark("No watcher is running: no further iteration starts until `ralph watch` or `ralph start`.")
@@ -194,7 +196,7 @@ impl<'a> Follower<'a> {
             return Ok(());
         }
         let rule = paint(colour(status.status), &"━".repeat(usize::from(console::Term::stdout().size().1).min(60)));
-        let report = self.scene.vault.path(&format!("{}/{REPORT}", ended_folder(&status.id)));
+        let report = self.vault_state.vault.path(&format!("{}/{REPORT}", ended_folder(&status.id)));
         let rows = [
             ("Outcome", Some(format!("{}: {}", status.status, status.reason.as_deref().unwrap_or_default()))),
             ("Loop", Some(status.id.clone())),

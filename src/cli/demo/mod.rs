@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use super::Outcome;
+use super::ExitStatus;
 use super::output::{self, BOLD, DIM, paint, say};
 use crate::vault::layout::{HISTORY, INBOX, PENDING, REPORT};
 use crate::{platform, text};
@@ -40,7 +40,7 @@ pub struct Demo {
     keep: bool,
 }
 
-struct Stage {
+struct DemoFolder {
     root: PathBuf,
     vault: PathBuf,
     is_interrupted: Arc<AtomicBool>,
@@ -53,7 +53,7 @@ impl Demo {
             .disable_cleanup(self.keep)
             .tempdir()
             .context("cannot make a temporary folder; set TMPDIR to one that you can write to")?;
-        let stage = Stage::set(folder.path())?;
+        let stage = DemoFolder::set(folder.path())?;
         stage.play()?;
         if self.keep {
             say(format!("\nThe vault is still in {}.", stage.vault.display()))?;
@@ -62,7 +62,7 @@ impl Demo {
     }
 }
 
-impl Stage {
+impl DemoFolder {
     fn set(root: &Path) -> Result<Self> {
         // Ctrl+C only ends the play, so that the folder is still removed.
         let is_interrupted = Arc::<AtomicBool>::default();
@@ -78,7 +78,7 @@ impl Stage {
     fn play(&self) -> Result<()> {
         say("The agent in this demo is a script, so it needs no account and costs nothing.")?;
         say("Everything else is the real Ralph, in a temporary vault.\n")?;
-        self.ralph(&["init"], Outcome::Done)?;
+        self.ralph(&["init"], ExitStatus::Done)?;
 
         self.narrate("1. A task is a note. This one names a check, which has to pass.")?;
         let task = self.vault.join(INBOX).join("slugs.md");
@@ -86,15 +86,15 @@ impl Stage {
         self.show(&task)?;
 
         self.narrate("2. The agent claims too early that it is done. The check catches that.")?;
-        self.ralph(&["watch", "--until-idle"], Outcome::NotSucceeded)?;
-        self.ralph(&["logs", "slugs"], Outcome::Done)?;
+        self.ralph(&["watch", "--until-idle"], ExitStatus::NotSucceeded)?;
+        self.ralph(&["logs", "slugs"], ExitStatus::Done)?;
 
         self.narrate("3. It has a question. That is a note too, so you can answer from a phone.")?;
         self.show(&self.only_entry(PENDING)?)?;
-        self.ralph(&["approve", "--answer", ANSWER], Outcome::Done)?;
+        self.ralph(&["approve", "--answer", ANSWER], ExitStatus::Done)?;
 
         self.narrate("4. With your answer it finishes, and this time the check agrees.")?;
-        self.ralph(&["watch", "--until-idle"], Outcome::Done)?;
+        self.ralph(&["watch", "--until-idle"], ExitStatus::Done)?;
 
         self.narrate("5. The note is in Done/, and a report tells what happened.")?;
         self.show(&self.only_entry(HISTORY)?.join(REPORT))
@@ -113,7 +113,7 @@ impl Stage {
         Ok(())
     }
 
-    fn ralph(&self, args: &[&str], expected: Outcome) -> Result<()> {
+    fn ralph(&self, args: &[&str], expected: ExitStatus) -> Result<()> {
         let typed = format!("ralph {}", shlex::try_join(args.iter().copied())?);
         echo(&typed)?;
         let status = Command::new(platform::own_program()?)

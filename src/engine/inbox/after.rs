@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
 use super::{Inbox, Standing, paired};
-use crate::engine::Scene;
+use crate::engine::VaultState;
 use crate::machine::Status;
 use crate::machine::state::Inheritance;
 use crate::note::name;
@@ -17,7 +17,7 @@ enum Fate {
     Never(String),
 }
 
-impl Scene {
+impl VaultState {
     /// The note's standing while it cannot follow its predecessors yet.
     pub(super) fn await_predecessors(&self, after: &[String]) -> io::Result<Option<Standing>> {
         let mut open = Vec::new();
@@ -41,7 +41,7 @@ impl Scene {
     fn fate(&self, task: &str) -> io::Result<Fate> {
         let key = name::task_name(task);
         let is_live = self
-            .books
+            .journaled
             .loops
             .values()
             .any(|state| [&state.note.path, &state.origin].iter().any(|path| name::task_name(path) == key));
@@ -65,7 +65,7 @@ impl Scene {
 impl Inbox {
     fn notes_named(&self, task: &str) -> impl Iterator<Item = &String> {
         paired(&self.named, name::task_name(task))
-            .filter(|&path| !matches!(self.entries[path].standing, Standing::Twin(_)))
+            .filter(|&path| !matches!(self.entries[path].standing, Standing::AlreadyRun(_)))
     }
 
     /// The notes whose predecessors will never run as things stand, and why.

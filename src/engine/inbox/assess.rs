@@ -4,10 +4,10 @@ use std::io;
 
 use chrono::TimeDelta;
 
-use super::{Entry, Standing, paired};
+use super::{InboxEntry, Standing, paired};
 use crate::disk::Content;
-use crate::engine::Scene;
-use crate::engine::site::Site;
+use crate::engine::VaultState;
+use crate::engine::host_facts::HostFacts;
 use crate::machine::queue::{Lane, Rank};
 use crate::machine::{Host, RECHECK, Time, local};
 use crate::note::{CONVERSATION_KEY, Flaw, Note, Settings, name};
@@ -17,30 +17,31 @@ use crate::vault::record::backlog_key;
 /// How long a sync tool may take between the two halves of a move.
 pub(super) const MOVE: TimeDelta = TimeDelta::seconds(15);
 
-impl Scene {
+impl VaultState {
     pub(in crate::engine) fn assess(
         &self,
         path: &str,
         content: &Content,
         note: &Result<Note, Flaw>,
         now: Time,
-    ) -> io::Result<Entry> {
+    ) -> io::Result<InboxEntry> {
         let mark = content.mark();
-        let entry = |standing| Entry { mark: Some(mark), changed: content.meta.changed, ..Entry::new(standing) };
+        let entry =
+            |standing| InboxEntry { mark: Some(mark), changed: content.meta.changed, ..InboxEntry::new(standing) };
         let note = match note {
             _ if content.is_being_written => {
                 let standing = Standing::Later("it is still being written".into());
-                return Ok(Entry { alarm: Some(now + RECHECK), ..entry(standing) });
+                return Ok(InboxEntry { alarm: Some(now + RECHECK), ..entry(standing) });
             }
             Err(flaw) => return Ok(entry(Standing::Held(flaw.to_string()))),
             Ok(note) => note,
         };
-        let mut entry = Entry { hints: note.hints.clone(), ..entry(Standing::Backlog) };
+        let mut entry = InboxEntry { hints: note.hints.clone(), ..entry(Standing::Backlog) };
         if let Some(reason) = note.on_hold.clone().or_else(|| self.is_anothers(path)) {
-            return Ok(Entry { standing: Standing::Held(reason), ..entry });
+            return Ok(InboxEntry { standing: Standing::Held(reason), ..entry });
         }
-        if let Some(comeback) = self.comeback(path, content, now)? {
-            return Ok(Entry { mark: entry.mark, changed: entry.changed, ..comeback });
+        if let Some(already_run) = self.already_run(path, content, now)? {
+            return Ok(InboxEntry { mark: entry.mark, changed: entry.changed, ..already_run });
         }
         let site = self.site(path, note.outside);
         let settings = site.defaults().with(&note.keys);
@@ -73,7 +74,7 @@ impl Scene {
     fn is_anothers(&self, path: &str) -> Option<String> {
         let composed = name::composed(path);
         let is_it = |other: &str| name::composed(other) == composed;
-        let loops = || self.books.loops.values();
+        let loops = || self.journaled.loops.values();
         let by_loop = loops().find(|state| state.watched.as_ref().is_some_and(|trail| is_it(&trail.path)));
         let by_note = || paired(&self.inbox.watchers, composed.to_string()).find(|&watcher| watcher != path);
         if let Some(watcher) = by_loop.map(|state| &state.note.path).or_else(by_note) {
@@ -94,7 +95,7 @@ impl Scene {
     fn half_of_a_move(&self, content: &Content, now: Time) -> Option<(String, Time)> {
         let (mark, appeared) = (content.mark(), content.meta.appeared());
         let may_be_copy = content.meta.modified < appeared && (now - appeared).abs() < MOVE;
-        self.books.loops.values().find_map(|state| {
+        self.journaled.loops.values().find_map(|state| {
             let own = state.note.mark?;
             let until = match own.is_same_file(mark) {
                 true => now + RECHECK,
@@ -106,7 +107,7 @@ impl Scene {
     }
 
     /// What the note needs of this host, and does not find.
-    fn check_host(&self, path: &str, settings: &Settings, site: &Site) -> Result<(), String> {
+    fn check_host(&self, path: &str, settings: &Settings, site: &HostFacts) -> Result<(), String> {
         settings.agent.as_deref().map(|agent| self.config.agent_named(agent)).transpose()?;
         site.place(settings)?;
         match self.config.rule(in_inbox(path)).and_then(|rule| rule.instructions.as_ref()) {

@@ -1,16 +1,16 @@
 //! The notes in `Needs_Action/` that have no loop, indexed so that one change costs one look.
 
 mod after;
+mod already_run;
 mod assess;
-mod comeback;
 mod typing;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
-use super::Scene;
+use super::VaultState;
 use crate::machine::queue::{Lane, Queue, Rank};
-use crate::machine::trail::Mark;
+use crate::machine::tracked::FileIdentity;
 use crate::machine::{RECHECK, Time};
 use crate::note::{Note, name};
 use crate::vault::layout::{self, Concern, INBOX, in_inbox};
@@ -18,10 +18,10 @@ use typing::Typing;
 
 #[derive(Default)]
 pub struct Inbox {
-    pub entries: BTreeMap<String, Entry>,
+    pub entries: BTreeMap<String, InboxEntry>,
     pub queue: Queue,
     /// Files and folders to look at.
-    stirred: BTreeSet<String>,
+    dirty: BTreeSet<String>,
     alarms: BTreeSet<(Time, String)>,
     /// Pairs of a task's name and the path of a note that has it, waits for it, or watches it.
     named: BTreeSet<(String, String)>,
@@ -31,9 +31,9 @@ pub struct Inbox {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Entry {
+pub struct InboxEntry {
     pub standing: Standing,
-    pub mark: Option<Mark>,
+    pub mark: Option<FileIdentity>,
     /// When the file was last changed or moved.
     pub changed: Time,
     /// When to look at it again, since no event will say so.
@@ -54,16 +54,16 @@ pub enum Standing {
     Backlog,
     Held(String),
     /// A finished note that has come back.
-    Twin(String),
+    AlreadyRun(String),
 }
 
 /// A note whose entry is not what it was.
 pub struct Change {
     pub path: String,
-    pub old: Option<Entry>,
+    pub old: Option<InboxEntry>,
 }
 
-impl Entry {
+impl InboxEntry {
     fn new(standing: Standing) -> Self {
         let (mark, changed, alarm, depends_on, watch_file, hints) = Default::default();
         Self { standing, mark, changed, alarm, depends_on, watch_file, hints }
@@ -76,54 +76,55 @@ impl Entry {
 
 impl Inbox {
     /// Asks for a look at a file, or at all that is or was in a folder.
-    pub fn stir(&mut self, path: &str) {
-        self.stirred.insert(path.into());
+    pub fn mark_dirty(&mut self, path: &str) {
+        self.dirty.insert(path.into());
     }
 
     /// Asks for a look at the notes that depend on the task at this path.
-    pub fn stir_dependents(&mut self, path: &str) {
+    pub fn mark_dependents_dirty(&mut self, path: &str) {
         let dependents = paired(&self.dependents, name::task_name(path));
-        self.stirred.extend(dependents.filter(|&dependent| dependent != path).cloned());
+        self.dirty.extend(dependents.filter(|&dependent| dependent != path).cloned());
     }
 
     /// Asks for a look at a note that is, or is no longer, another task's `watch_file`.
-    pub fn stir_watched(&mut self, path: &str) {
-        self.stirred.extend(paired(&self.named, name::task_name(path)).cloned());
+    pub fn mark_watched_dirty(&mut self, path: &str) {
+        self.dirty.extend(paired(&self.named, name::task_name(path)).cloned());
     }
 
     pub fn next_look(&self, now: Time) -> Option<Time> {
-        if self.stirred.is_empty() { self.alarms.first().map(|&(at, _)| at) } else { Some(now) }
+        if self.dirty.is_empty() { self.alarms.first().map(|&(at, _)| at) } else { Some(now) }
     }
 
     /// When a note may next join the queue, just by waiting.
     pub fn next_due(&self, now: Time) -> Option<Time> {
         let mut later =
             self.alarms.iter().filter(|(_, path)| matches!(self.entries[path].standing, Standing::Later(_)));
-        if self.stirred.is_empty() { later.next().map(|&(at, _)| at) } else { Some(now) }
+        if self.dirty.is_empty() { later.next().map(|&(at, _)| at) } else { Some(now) }
     }
 
     /// Sets or removes an entry. Returns the change, if it is one.
-    pub fn put(&mut self, path: &str, entry: Option<Entry>) -> Option<Change> {
+    pub fn put(&mut self, path: &str, entry: Option<InboxEntry>) -> Option<Change> {
         if self.entries.get(path) == entry.as_ref() {
             return None;
         }
         let old = self.entries.remove(path);
         old.iter().for_each(|old| self.index(path, old, false));
         entry.iter().for_each(|new| self.index(path, new, true));
-        let counts =
-            |entry: &Option<Entry>| entry.as_ref().is_some_and(|entry| !matches!(entry.standing, Standing::Twin(_)));
+        let counts = |entry: &Option<InboxEntry>| {
+            entry.as_ref().is_some_and(|entry| !matches!(entry.standing, Standing::AlreadyRun(_)))
+        };
         if counts(&old) != counts(&entry) {
-            self.stir_dependents(path);
+            self.mark_dependents_dirty(path);
         }
         let watched = [&old, &entry].map(|entry| entry.as_ref().and_then(|entry| entry.watch_file.as_ref()));
         if watched[0] != watched[1] {
-            watched.into_iter().flatten().for_each(|file| self.stir_watched(file));
+            watched.into_iter().flatten().for_each(|file| self.mark_watched_dirty(file));
         }
         self.entries.extend(entry.map(|entry| (path.into(), entry)));
         Some(Change { path: path.into(), old })
     }
 
-    fn index(&mut self, path: &str, entry: &Entry, is_in: bool) {
+    fn index(&mut self, path: &str, entry: &InboxEntry, is_in: bool) {
         fn set<T: Ord>(index: &mut BTreeSet<(T, String)>, key: T, path: &str, is_in: bool) {
             _ = if is_in { index.insert((key, path.into())) } else { index.remove(&(key, path.into())) };
         }
@@ -144,16 +145,16 @@ fn paired(index: &BTreeSet<(String, String)>, key: String) -> impl Iterator<Item
     index.range((key.clone(), String::new())..).take_while(move |(other, _)| *other == key).map(|(_, path)| path)
 }
 
-impl Scene {
+impl VaultState {
     /// Looks at every note that has been stirred or whose alarm has come, and reports each change.
     pub(super) fn read_inbox(&mut self, now: Time, mut changed: impl FnMut(Change)) {
         let ringing = self.inbox.alarms.iter().take_while(|&&(at, _)| at <= now);
-        self.inbox.stirred.extend(ringing.map(|(_, path)| path.clone()));
+        self.inbox.dirty.extend(ringing.map(|(_, path)| path.clone()));
         self.lookups.keep(true);
-        while let Some(path) = self.inbox.stirred.pop_first() {
+        while let Some(path) = self.inbox.dirty.pop_first() {
             let mut entry = self.look(&path, now).map(|(entry, _)| entry);
             if entry.is_none() {
-                entry = self.stir_below(&path).map(|error| Entry::unreadable(&error, now));
+                entry = self.mark_below_dirty(&path).map(|error| InboxEntry::unreadable(&error, now));
             }
             self.inbox.put(&path, entry).map(&mut changed);
         }
@@ -161,10 +162,10 @@ impl Scene {
     }
 
     /// In case the path is or was a folder. Returns why it could not be listed.
-    fn stir_below(&mut self, path: &str) -> Option<io::Error> {
+    fn mark_below_dirty(&mut self, path: &str) -> Option<io::Error> {
         let prefix = format!("{path}/");
         let known = self.inbox.entries.range(prefix.clone()..).map(|(below, _)| below);
-        self.inbox.stirred.extend(known.take_while(|below| below.starts_with(&prefix)).cloned());
+        self.inbox.dirty.extend(known.take_while(|below| below.starts_with(&prefix)).cloned());
         let entries = match self.vault.list(path) {
             Ok(entries) => entries,
             Err(error) => return Some(error),
@@ -174,11 +175,11 @@ impl Scene {
                 && self
                     .vault
                     .stat(path)
-                    .is_ok_and(|meta| meta.is_some_and(|meta| meta.kind == crate::disk::Kind::Other))
+                    .is_ok_and(|meta| meta.is_some_and(|meta| meta.kind == crate::disk::FileKind::Other))
         };
         if !entries.is_empty() && !is_link() {
             let visible = entries.into_iter().filter(|entry| !name::is_hidden(&entry.name));
-            self.inbox.stirred.extend(visible.map(|entry| format!("{prefix}{}", entry.name)));
+            self.inbox.dirty.extend(visible.map(|entry| format!("{prefix}{}", entry.name)));
         }
         None
     }
@@ -188,7 +189,7 @@ impl Scene {
         layout::concern(path) == Concern::Inbox
             && name::is_task(name::file_name(path))
             && !self.is_ignored(path)
-            && !self.books.loops.values().any(|state| state.note.path == path)
+            && !self.journaled.loops.values().any(|state| state.note.path == path)
     }
 
     fn is_ignored(&self, path: &str) -> bool {
@@ -196,13 +197,13 @@ impl Scene {
     }
 
     /// Reads the note at a path afresh. `None` if nothing is there that could be a task of its own.
-    pub(super) fn look(&mut self, path: &str, now: Time) -> Option<(Entry, Option<Note>)> {
+    pub(super) fn look(&mut self, path: &str, now: Time) -> Option<(InboxEntry, Option<Note>)> {
         let file = name::file_name(path);
         let is_copy = !name::is_task(file) && name::is_conflict_copy(file);
         if !self.is_free_task(path) && (!is_copy || self.is_ignored(path)) {
             return None;
         }
-        let held = |reason: &str| Some((Entry::new(Standing::Held(reason.into())), None));
+        let held = |reason: &str| Some((InboxEntry::new(Standing::Held(reason.into())), None));
         let is_listed =
             || self.vault.list(name::parent(path)).is_ok_and(|all| all.iter().any(|entry| entry.name == file));
         let content = match self.vault.read(path) {
@@ -213,10 +214,11 @@ impl Scene {
                 return held("it is a sync tool's conflict copy; merge or delete it");
             }
             Ok(content) => content?,
-            Err(error) => return Some((Entry::unreadable(&error, now), None)),
+            Err(error) => return Some((InboxEntry::unreadable(&error, now), None)),
         };
         let note = Note::read(&content.bytes);
-        let mut entry = self.assess(path, &content, &note, now).unwrap_or_else(|error| Entry::unreadable(&error, now));
+        let mut entry =
+            self.assess(path, &content, &note, now).unwrap_or_else(|error| InboxEntry::unreadable(&error, now));
         self.inbox.typing.delay(path, &content, &note, &mut entry, now);
         Some((entry, note.ok()))
     }

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use chrono::TimeDelta;
 
-use super::{Entry, Standing};
+use super::{InboxEntry, Standing};
 use crate::disk::Content;
 use crate::machine::Time;
-use crate::machine::trail::Mark;
+use crate::machine::tracked::FileIdentity;
 use crate::note::{Flaw, Note};
 
 const PAUSE: TimeDelta = TimeDelta::seconds(30);
@@ -16,10 +16,17 @@ const BLINK: TimeDelta = TimeDelta::milliseconds(20);
 
 /// The notes being typed, each with its last mark and time of change.
 #[derive(Default)]
-pub struct Typing(BTreeMap<String, (Mark, Option<Time>)>);
+pub struct Typing(BTreeMap<String, (FileIdentity, Option<Time>)>);
 
 impl Typing {
-    pub fn delay(&mut self, path: &str, content: &Content, note: &Result<Note, Flaw>, entry: &mut Entry, now: Time) {
+    pub fn delay(
+        &mut self,
+        path: &str,
+        content: &Content,
+        note: &Result<Note, Flaw>,
+        entry: &mut InboxEntry,
+        now: Time,
+    ) {
         let (mark, changed) = (content.mark(), content.meta.changed.min(now));
         if content.is_being_written {
             return;
@@ -33,7 +40,7 @@ impl Typing {
             return;
         }
         // Obsidian renames `Untitled.md` while one types.
-        let is_this = |known: &String, (old, at): &mut (Mark, Option<Time>)| {
+        let is_this = |known: &String, (old, at): &mut (FileIdentity, Option<Time>)| {
             known == path
                 || old.is_same_file(mark)
                 || (at.is_some_and(|at| now < at + PAUSE) && old.digest == mark.digest)

@@ -3,7 +3,7 @@
 //! What an approval grants comes from the loop's state, never from the file. The file only has to
 //! show that the person saw the same thing.
 
-mod letter;
+mod wording;
 
 use std::io;
 
@@ -13,7 +13,7 @@ use crate::machine::ask::{Answer, Ask, Request};
 use crate::note::front_matter::{self, FrontMatter};
 use crate::note::{self, name};
 use crate::text;
-pub use letter::Letter;
+pub use wording::RequestNote;
 
 /// The id under which the notes found in an existing vault are asked about.
 pub const BACKLOG: &str = "backlog";
@@ -35,9 +35,9 @@ pub fn loop_id(file: &str) -> Option<&str> {
 }
 
 impl Vault {
-    pub fn post(&self, file: &str, letter: &Letter) -> io::Result<()> {
+    pub fn post(&self, file: &str, note: &RequestNote) -> io::Result<()> {
         self.make_folder(PENDING)?;
-        self.create(&format!("{PENDING}/{file}"), letter.render()).map(drop)
+        self.create(&format!("{PENDING}/{file}"), note.render()).map(drop)
     }
 
     pub fn has_request(&self, id: &str, number: u32) -> bool {
@@ -62,7 +62,7 @@ impl Vault {
         }
         Ok(match (self.read_reply(APPROVED, file)?, pending) {
             (None, None) => Answer::Unposted,
-            (Some(reply), _) | (None, Some(reply @ Reply { is_ticked: true, .. })) => reply.approval(subject),
+            (Some(reply), _) | (None, Some(reply @ AnsweredNote { is_ticked: true, .. })) => reply.approval(subject),
             (None, Some(_)) => Answer::Pending,
         })
     }
@@ -88,7 +88,7 @@ impl Vault {
         self.move_aside(&format!("{PENDING}/{file}"), &to).map(drop)
     }
 
-    fn read_reply(&self, folder: &str, file: &str) -> io::Result<Option<Reply>> {
+    fn read_reply(&self, folder: &str, file: &str) -> io::Result<Option<AnsweredNote>> {
         let Some(content) = self.read(&format!("{folder}/{file}"))? else { return Ok(None) };
         let text = text::decode(&content.bytes).unwrap_or_default();
         let front = FrontMatter::of(&text).ok();
@@ -96,7 +96,7 @@ impl Vault {
         let ticked = |key| property(key).is_some_and(|value| note::boolean(&value) == Ok(true));
         let below = text.rsplit_once(&format!("\n{ANSWER_HEADING}")).map(|(_, typed)| typed.trim().to_owned());
         let typed = [property("answer"), below].into_iter().flatten().collect::<Vec<_>>().join("\n");
-        Ok(Some(Reply {
+        Ok(Some(AnsweredNote {
             is_whole: !content.is_being_written,
             is_ticked: ticked("approved"),
             always: ticked("always"),
@@ -106,7 +106,7 @@ impl Vault {
     }
 }
 
-struct Reply {
+struct AnsweredNote {
     text: String,
     is_whole: bool,
     is_ticked: bool,
@@ -114,7 +114,7 @@ struct Reply {
     typed: String,
 }
 
-impl Reply {
+impl AnsweredNote {
     fn approval(self, subject: &str) -> Answer {
         // Editors change line ends and spacing.
         let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");

@@ -11,8 +11,8 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::agent::cli::put;
-use crate::agent::gate::Gate;
 use crate::agent::{Agent, Call};
+use crate::gate::Gate;
 
 const EVENTS: [&str; 2] = ["PreToolUse", "PermissionRequest"];
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -54,7 +54,7 @@ pub fn hooks(call: &Call, gate: &Gate) -> Result<Vec<String>> {
 fn list(call: &Call, settings: &[String]) -> Result<Value> {
     let mut server = call.agent.program()?;
     server.arg("app-server").args(settings.iter().flat_map(|setting| ["-c", setting]));
-    server.current_dir(&call.fence.workdir).stdin(Stdio::piped()).stdout(Stdio::piped());
+    server.current_dir(&call.policy.workdir).stdin(Stdio::piped()).stdout(Stdio::piped());
     let mut server = server.stderr(Stdio::null()).spawn()?;
     let (mut requests, replies) = server.stdin.take().zip(server.stdout.take()).context("no pipes")?;
     let client = json!({"clientInfo": {"name": "ralph", "version": env!("CARGO_PKG_VERSION")}});

@@ -1,0 +1,102 @@
+//! A crew whose iterations are done by the conversation. Checks and the rest go to a supervisor.
+
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::format::json_line;
+use crate::machine::Time;
+use crate::process::Waker;
+use crate::supervisor::{Job, JobEvent, JobId, JobRunner, Pool, Work};
+
+pub struct ConversationRunner {
+    pool: Pool,
+    /// The answer to the iteration that the last call handed out.
+    answer: Option<String>,
+    /// That iteration, while no answer has come.
+    open: Option<Job>,
+    prompt: Option<io::Result<String>>,
+    jobs_out: usize,
+}
+
+/// Where an iteration waits between two calls.
+fn parked(id: &JobId) -> PathBuf {
+    id.lock.with_file_name("iteration.json")
+}
+
+impl ConversationRunner {
+    pub fn new(answer: Option<String>) -> Self {
+        Self { pool: Pool::default(), answer, open: None, prompt: None, jobs_out: 0 }
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.jobs_out > 0
+    }
+
+    pub fn take_prompt(&mut self) -> Result<Option<String>> {
+        Ok(self.prompt.take().transpose()?)
+    }
+
+    pub fn wait(&mut self, waker: &Waker, timeout: Option<Duration>) -> Vec<JobEvent> {
+        let events = self.pool.wait(waker, timeout);
+        self.jobs_out -= events.iter().filter(|events| matches!(events, JobEvent::Ended { .. })).count();
+        events
+    }
+
+    /// Has the check run, and the iteration recorded.
+    fn conclude(&mut self, mut job: Job, answer: String) {
+        if let Work::Iterate(round) = &mut job.work {
+            round.answered = round.answered.take().map(|(since, _)| (since, answer));
+        }
+        self.jobs_out += 1;
+        // The machine may have been restarted since the first ticket. Without one the job is refused.
+        _ = self.pool.offer(&job.id);
+        self.pool.start(job);
+    }
+}
+
+impl JobRunner for ConversationRunner {
+    fn offer(&mut self, id: &JobId) -> io::Result<()> {
+        self.pool.offer(id)
+    }
+
+    fn start(&mut self, mut job: Job) {
+        let Work::Iterate(round) = &mut job.work else {
+            self.jobs_out += 1;
+            return self.pool.start(job);
+        };
+        round.answered = Some((Time::from(std::time::SystemTime::now()), String::new()));
+        // The supervisor refuses a round whose check cannot run. Better before the work than after.
+        if round.check.as_ref().is_some_and(|check| job.call.check(check).is_err()) {
+            return self.conclude(job, String::new());
+        }
+        let prompt = std::mem::take(&mut round.prompt);
+        self.prompt = Some(fs_err::write(parked(&job.id), json_line(&job)).map(|()| prompt));
+        self.open = Some(job);
+    }
+
+    fn recover(&mut self, id: JobId) {
+        let job = std::fs::read(parked(&id)).ok().and_then(|json| serde_json::from_slice::<Job>(&json).ok());
+        match job.filter(|job| job.id == id) {
+            Some(job) if let Some(answer) = self.answer.take() => self.conclude(job, answer),
+            Some(job) => self.open = Some(job),
+            None => {
+                self.jobs_out += 1;
+                self.pool.recover(id);
+            }
+        }
+    }
+
+    fn end(&mut self, loop_id: &str) {
+        // The conversation cannot be interrupted from here; its iteration just stops counting.
+        let Some(mut job) = self.open.take_if(|job| job.id.loop_id == loop_id) else {
+            return self.pool.end(loop_id);
+        };
+        if let Work::Iterate(round) = &mut job.work {
+            (round.check, self.prompt) = (None, None);
+        }
+        self.conclude(job, String::new());
+    }
+}

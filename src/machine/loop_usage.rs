@@ -1,0 +1,108 @@
+//! What a loop has used up, and whether it is getting anywhere.
+
+use serde::{Deserialize, Serialize};
+
+use super::Time;
+use super::outcome::{Check, Progress, Reply};
+use crate::note::Settings;
+use crate::text;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LoopUsage {
+    /// How many iterations have counted, the running one included.
+    pub iteration: u32,
+    /// `None` while the agent has reported no cost.
+    pub cost_usd: Option<f64>,
+    /// The part of the cost that no subscription covers.
+    pub billed_usd: f64,
+    pub tokens: u64,
+    /// When the first iteration began, by the filesystem's clock.
+    pub first_began: Option<Time>,
+    /// Failed jobs in a row.
+    pub failures: u32,
+    pub stall: Stall,
+}
+
+/// Looking at a large workdir takes time, so it is done only when a stall could be complete.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Stall {
+    /// From when to when the agent ran, in each iteration since the last known progress.
+    pub quiet: Vec<(Time, Time)>,
+    /// A look has shown that nothing changed in all of those.
+    confirmed: bool,
+    /// The note has changed during the running iteration.
+    note_changed: bool,
+    check: Option<u64>,
+    pub last_look: Progress,
+}
+
+impl LoopUsage {
+    pub fn charge(&mut self, reply: &Reply) {
+        if let Some(cost) = reply.usage.cost_usd.filter(|cost| cost.is_finite() && *cost >= 0.0) {
+            *self.cost_usd.get_or_insert(0.0) += cost;
+            self.billed_usd += if reply.flat_rate { 0.0 } else { cost };
+        }
+        self.tokens = self.tokens.saturating_add(reply.usage.tokens_in.saturating_add(reply.usage.tokens_out));
+    }
+
+    pub fn dollars_left(&self, settings: &Settings) -> f64 {
+        let spent = if settings.max_cost_is_set { self.cost_usd } else { Some(self.billed_usd) };
+        // Sums of cents are not exact in binary, and a rest of 1e-16 is no budget.
+        ((settings.max_cost - spent.unwrap_or(0.0)) * 1e9).round() / 1e9
+    }
+}
+
+impl Stall {
+    pub fn is_complete(&self, stall_after: u32) -> bool {
+        self.confirmed && stall_after > 0 && self.quiet.len() >= stall_after as usize
+    }
+
+    /// Whether the next iteration should end with a look at the workdir.
+    pub fn wants_look(&self, stall_after: u32) -> bool {
+        stall_after > 0 && self.quiet.len() + 1 >= stall_after as usize
+    }
+
+    pub fn note_changed(&mut self, in_iteration: bool) {
+        self.reset();
+        self.note_changed = in_iteration;
+    }
+
+    pub fn reset(&mut self) {
+        self.quiet.clear();
+        self.confirmed = false;
+    }
+
+    pub fn record(&mut self, ran: (Time, Time), check: Option<&Check>, look: Option<&Progress>, stall_after: u32) {
+        let check = check.map(result);
+        let check_changed = self.check.is_some() && self.check != check;
+        self.check = check;
+        self.quiet.push(ran);
+        self.confirmed = look.is_some_and(|look| look.changed_at.is_none());
+        if let Some(look) = look {
+            // Whatever the clocks say, a change that was found clears at least the first.
+            if let Some(changed_at) = look.changed_at {
+                let cleared = self.quiet.partition_point(|&(began, _)| began <= changed_at).max(1);
+                self.quiet.drain(..cleared);
+            }
+            self.last_look = look.clone();
+        }
+        if std::mem::take(&mut self.note_changed) || check_changed || stall_after == 0 {
+            self.reset();
+        }
+    }
+}
+
+/// A check's result without its times, which differ on every run.
+fn result(check: &Check) -> u64 {
+    let is_time = |word: &&str| {
+        let number = word.trim_matches(|c: char| !c.is_alphanumeric());
+        let is_clock = number.matches(':').count() == 2 && !number.contains('/');
+        number.starts_with(|c: char| c.is_ascii_digit()) && (number.contains('.') || number.ends_with('s') || is_clock)
+    };
+    let words: Vec<&str> = check.output.split_whitespace().collect();
+    let is_unit = |at: usize| words.get(at).is_some_and(|word| word.starts_with("ms") || word.starts_with("sec"));
+    let kept = words.iter().enumerate().filter(|(at, word)| !is_time(word) && !is_unit(at + 1));
+    text::digest(kept.fold(check.exit.to_string(), |all, (_, word)| all + " " + word))
+}

@@ -1,0 +1,182 @@
+//! What all of a vault's loops have used together, and which agents have to rest.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use chrono::TimeDelta;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::outcome::{Reply, Trouble};
+use super::{Time, local};
+use crate::text;
+
+const HOUR: TimeDelta = TimeDelta::hours(1);
+const DAY: TimeDelta = TimeDelta::days(1);
+const DEFAULT_COST_PER_DAY: f64 = 100.0;
+const LONGEST_DELAY: Duration = Duration::from_secs(5 * 60);
+/// Clocks differ, and a call just before a limit resets would hit it again.
+const AFTER_RESET: TimeDelta = TimeDelta::seconds(3);
+/// A login happens outside the vault, so the only way to learn of it is to try.
+const LOGIN_RETRY: TimeDelta = TimeDelta::minutes(15);
+
+/// Limits that no file in the vault can lift. 0 is off.
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Ceilings {
+    /// For one loop.
+    pub max_iterations: u32,
+    pub iterations_per_hour: u32,
+    /// US dollars in any 24 hours. Default: 100, which leaves flat-rate subscriptions alone.
+    pub cost_per_day: Option<f64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct VaultUsage {
+    iterations: Window,
+    cost: Window,
+    billed: Window,
+    pauses: BTreeMap<String, Pause>,
+    /// The agents whose last run was paid by a subscription.
+    flat_rate: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pause {
+    pub until: Time,
+    pub reason: String,
+    /// Only a person can end the cause.
+    pub is_login: bool,
+    in_a_row: u32,
+}
+
+/// Amounts over a sliding span, merged into at most 60 so that the record stays small. A merged
+/// amount bears its latest time, so it is never forgotten early.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct Window(Vec<(i64, f64)>);
+
+impl Default for Ceilings {
+    fn default() -> Self {
+        Self { max_iterations: 100, iterations_per_hour: 120, cost_per_day: None }
+    }
+}
+
+impl Ceilings {
+    pub fn lower(self, iterations: u32) -> u32 {
+        if self.max_iterations == 0 { iterations } else { iterations.min(self.max_iterations) }
+    }
+}
+
+/// The wait after the given number of failures in a row.
+pub fn backoff(first: Duration, failures: u32) -> Duration {
+    let doubled = first.saturating_mul(1 << failures.saturating_sub(1).min(20));
+    doubled.min(LONGEST_DELAY.max(first))
+}
+
+impl VaultUsage {
+    pub fn count_iteration(&mut self, now: Time) {
+        self.iterations.add(1.0, now, HOUR);
+    }
+
+    pub fn charge(&mut self, agent: &str, reply: &Reply, retry_delay: Duration, now: Time) {
+        if let Some(cost) = reply.usage.cost_usd.filter(|cost| cost.is_finite() && *cost > 0.0) {
+            self.cost.add(cost, now, DAY);
+            if reply.flat_rate {
+                self.flat_rate.insert(agent.into());
+            } else {
+                self.flat_rate.remove(agent);
+                self.billed.add(cost, now, DAY);
+            }
+        }
+        let in_a_row = self.pauses.get(agent).map_or(1, |pause| pause.in_a_row + 1);
+        let (until, reason, is_login) = match reply.trouble {
+            Some(Trouble::UsageLimit { until }) => {
+                let stated = until.filter(|&until| until > now).map(|until| until + AFTER_RESET);
+                let unstated = now + backoff(retry_delay.max(Duration::from_secs(1)), in_a_row);
+                let until = stated.unwrap_or(unstated);
+                (until, format!("{agent} has hit its usage limit; it goes on at {}", local(until)), false)
+            }
+            Some(Trouble::Login) => {
+                let said = text::one_line(&reply.errors, 120);
+                let advice = "log in or correct its key, then run `ralph resume`";
+                (now + LOGIN_RETRY, format!("{agent} is not logged in ({said}); {advice}"), true)
+            }
+            // A run that began before the limit was hit says nothing about it.
+            _ => return self.pauses.retain(|name, pause| name != agent || pause.until > now),
+        };
+        let is_longer = |old: &Pause| old.until > until && old.is_login == is_login;
+        if !self.pauses.get(agent).is_some_and(is_longer) {
+            self.pauses.insert(agent.into(), Pause { until, reason, is_login, in_a_row });
+        }
+    }
+
+    pub fn pause(&self, agent: &str, now: Time) -> Option<&Pause> {
+        self.pauses.get(agent).filter(|pause| pause.until > now)
+    }
+
+    /// Lets agents be tried again, because someone may have logged in.
+    pub fn retry_logins(&mut self) {
+        self.pauses.retain(|_, pause| !pause.is_login);
+    }
+
+    pub fn has_other_pauses(&self, other: &Self) -> bool {
+        self.pauses != other.pauses
+    }
+
+    pub fn is_flat_rate(&self, agent: &str) -> bool {
+        self.flat_rate.contains(agent)
+    }
+
+    /// The ceiling that keeps this agent from starting, and when it will let go.
+    pub fn ceiling(&self, agent: &str, ceilings: Ceilings, now: Time) -> Option<(String, Time)> {
+        let hourly = Some(ceilings.iterations_per_hour).filter(|&most| most > 0).and_then(|most| {
+            let until = self.iterations.full_until(most.into(), now, HOUR)?;
+            Some((format!("the ceiling of {most} iterations_per_hour is reached"), until))
+        });
+        hourly.or_else(|| {
+            let (window, most) = self.daily(agent, ceilings)?;
+            let until = window.full_until(most, now, DAY)?;
+            Some((format!("the ceiling of ${most} cost_per_day is reached"), until))
+        })
+    }
+
+    pub fn dollars_left(&self, agent: &str, ceilings: Ceilings, now: Time) -> Option<f64> {
+        let (window, most) = self.daily(agent, ceilings)?;
+        Some(most - window.recent(now, DAY).map(|(_, amount)| amount).sum::<f64>())
+    }
+
+    fn daily(&self, agent: &str, ceilings: Ceilings) -> Option<(&Window, f64)> {
+        match ceilings.cost_per_day {
+            Some(most) => (most > 0.0).then_some((&self.cost, most)),
+            None => (!self.is_flat_rate(agent)).then_some((&self.billed, DEFAULT_COST_PER_DAY)),
+        }
+    }
+}
+
+impl Window {
+    fn add(&mut self, amount: f64, now: Time, span: TimeDelta) {
+        self.0 = self.recent(now, span).collect();
+        let (second, width) = (now.timestamp() + 1, span.num_seconds() / 60);
+        match self.0.last_mut() {
+            Some((last, sum)) if *last / width >= second / width => {
+                (*last, *sum) = (second.max(*last), *sum + amount);
+            }
+            _ => self.0.push((second, amount)),
+        }
+    }
+
+    fn recent(&self, now: Time, span: TimeDelta) -> impl DoubleEndedIterator<Item = (i64, f64)> {
+        self.0.iter().copied().filter(move |&(second, _)| second > (now - span).timestamp())
+    }
+
+    /// When the sum will fall below `most`; `None` if it is below it now.
+    fn full_until(&self, most: f64, now: Time, span: TimeDelta) -> Option<Time> {
+        let mut sum = 1e-9;
+        let (second, _) = self.recent(now, span).rev().find(|(_, amount)| {
+            sum += amount;
+            sum >= most
+        })?;
+        Some(Time::from_timestamp(second, 0)? + span)
+    }
+}

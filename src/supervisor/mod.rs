@@ -1,0 +1,18 @@
+//! Runs jobs.
+//!
+//! The watcher's [`Pool`] hands each job to a supervisor, which is this binary in a session of its
+//! own. The supervisor holds the loop's lock while the job runs, and records the outcome before it
+//! reports it, so the watcher can die at any moment.
+
+mod job;
+mod lock;
+mod output_log;
+mod pool;
+mod serve;
+mod slurm;
+mod work;
+
+pub use job::{Job, JobEvent, JobId, JobRunner, Limits, Work};
+pub use pool::Pool;
+pub use serve::supervise;
+pub use work::{CollectJob, IterationJob, PrepareJob};

@@ -1,0 +1,216 @@
+//! The watcher's supervisors. One is kept ready, so that a job never waits for a process to start.
+
+use std::collections::BTreeMap;
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::fd::AsFd;
+use std::process::{Child, ChildStdout, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::event::PollFlags;
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::job::{Job, JobEvent, JobId, JobRunner};
+use super::lock;
+use super::serve::{self, Instruction, Message};
+use crate::format::json_line;
+use crate::machine::outcome::JobResult;
+use crate::platform;
+use crate::process::Waker;
+
+/// The pause before another try, when a job's fate cannot be found out.
+const RETRY: Duration = Duration::from_secs(1);
+
+pub struct Pool {
+    boot: String,
+    busy: BTreeMap<String, Busy>,
+    idle: Vec<Supervisor>,
+    /// Jobs that have no supervisor, with whether they were told to end.
+    unattended: Vec<(JobId, bool)>,
+    retry_at: Option<Instant>,
+    /// Processes that are about to exit, and have to be collected.
+    leaving: Vec<Supervisor>,
+    events: Vec<JobEvent>,
+}
+
+struct Supervisor {
+    process: Child,
+    reports: BufReader<ChildStdout>,
+}
+
+struct Busy {
+    supervisor: Supervisor,
+    id: JobId,
+    is_recovering: bool,
+    told_to_end: bool,
+}
+
+impl Default for Pool {
+    fn default() -> Self {
+        Self {
+            boot: platform::boot_id().unwrap_or_else(|| fastrand::u64(..).to_string()),
+            busy: BTreeMap::new(),
+            idle: Vec::new(),
+            unattended: Vec::new(),
+            retry_at: None,
+            leaving: Vec::new(),
+            events: Vec::new(),
+        }
+    }
+}
+
+impl Pool {
+    /// Sleeps until there is news, the bell rings, or the time is up.
+    pub fn wait(&mut self, waker: &Waker, timeout: Option<Duration>) -> Vec<JobEvent> {
+        self.attend();
+        let retry = self.retry_at.map(|at| at.saturating_duration_since(Instant::now()));
+        let at_once = (!self.events.is_empty()).then_some(Duration::ZERO);
+        let supervisors = self.busy.values().map(|busy| &busy.supervisor).chain(&self.leaving);
+        let pipes: Vec<_> = supervisors.map(|one| (one.reports.get_ref().as_fd(), PollFlags::IN)).collect();
+        let mut ready = waker.wait(&pipes, [timeout, retry, at_once].into_iter().flatten().min()).into_iter();
+        let heard: Vec<String> = self.busy.keys().filter(|_| ready.next() == Some(true)).cloned().collect();
+        self.leaving.retain_mut(|one| ready.next() != Some(true) || one.process.wait().is_err());
+        heard.into_iter().for_each(|loop_id| self.hear(loop_id));
+        std::mem::take(&mut self.events)
+    }
+
+    /// Has exactly one supervisor ready. Call it when nothing is urgent.
+    pub fn keep_one_ready(&mut self) {
+        while self.idle.len() > 1 {
+            let spare = self.idle.remove(0);
+            self.dismiss(spare);
+        }
+        if self.idle.is_empty() {
+            self.idle.extend(Supervisor::spawn());
+        }
+    }
+
+    fn hear(&mut self, loop_id: String) {
+        let Some(mut busy) = self.busy.remove(&loop_id) else { return };
+        let mut line = String::new();
+        _ = busy.supervisor.reports.read_line(&mut line);
+        match serde_json::from_str(&line) {
+            Ok(report @ (Message::Queued | Message::Began)) => {
+                self.events.push(match report {
+                    Message::Queued => JobEvent::Queued { loop_id: loop_id.clone() },
+                    _ => JobEvent::Began { loop_id: loop_id.clone() },
+                });
+                let has_more = !busy.supervisor.reports.buffer().is_empty();
+                self.busy.insert(loop_id.clone(), busy);
+                if has_more {
+                    self.hear(loop_id);
+                }
+            }
+            Ok(Message::Ended { outcome, takes_more }) => {
+                self.events.push(JobEvent::Ended { loop_id, outcome });
+                // A signal may still be on its way, and must not hit another job.
+                if takes_more && !busy.told_to_end {
+                    self.idle.push(busy.supervisor);
+                } else {
+                    self.dismiss(busy.supervisor);
+                }
+            }
+            Err(_) => {
+                if busy.is_recovering {
+                    self.retry_at = Some(Instant::now() + RETRY);
+                }
+                self.unattended.push((busy.id, busy.told_to_end));
+                self.dismiss(busy.supervisor);
+                self.attend();
+            }
+        }
+    }
+
+    /// Sends a supervisor after each job that has none.
+    fn attend(&mut self) {
+        if self.retry_at.is_some_and(|at| at > Instant::now()) {
+            return;
+        }
+        self.retry_at = None;
+        for (id, told_to_end) in std::mem::take(&mut self.unattended) {
+            let order = Instruction::Recover { id: id.clone(), ticket: self.ticket(&id), end_it: told_to_end };
+            if self.assign(&id, &order).is_err() {
+                self.retry_at = Some(Instant::now() + RETRY);
+                self.unattended.push((id, told_to_end));
+            }
+        }
+    }
+
+    fn assign(&mut self, id: &JobId, order: &Instruction) -> io::Result<()> {
+        let line = json_line(order);
+        let supervisor = loop {
+            let is_fresh = self.idle.is_empty();
+            let mut supervisor = self.idle.pop().map_or_else(Supervisor::spawn, Ok)?;
+            match supervisor.process.stdin.as_mut().map(|orders| orders.write_all(line.as_bytes())) {
+                Some(Err(error)) if is_fresh => return Err(error),
+                Some(Ok(())) => break supervisor,
+                _ => self.dismiss(supervisor),
+            }
+        };
+        let is_recovering = matches!(order, Instruction::Recover { .. });
+        let told_to_end = matches!(order, Instruction::Recover { end_it: true, .. });
+        self.busy.insert(id.loop_id.clone(), Busy { supervisor, id: id.clone(), is_recovering, told_to_end });
+        Ok(())
+    }
+
+    fn dismiss(&mut self, mut supervisor: Supervisor) {
+        supervisor.process.stdin = None;
+        self.leaving.push(supervisor);
+    }
+
+    fn ticket(&self, id: &JobId) -> String {
+        lock::ticket(id.serial, &self.boot)
+    }
+}
+
+impl JobRunner for Pool {
+    fn offer(&mut self, id: &JobId) -> io::Result<()> {
+        lock::offer(&id.lock, &self.ticket(id))
+    }
+
+    fn start(&mut self, job: Job) {
+        let (id, is_for_cluster) = (job.id.clone(), job.is_for_cluster());
+        let loop_id = id.loop_id.clone();
+        match self.assign(&id, &Instruction::Run { ticket: self.ticket(&id), job: Box::new(job) }) {
+            Ok(()) => self.events.extend(is_for_cluster.then_some(JobEvent::Queued { loop_id })),
+            Err(error) => {
+                let refusal = JobResult::Refused(format!("cannot start a supervisor: {error}"));
+                self.events.push(JobEvent::Ended { loop_id, outcome: serve::unrecorded(&id, refusal) });
+            }
+        }
+    }
+
+    fn recover(&mut self, id: JobId) {
+        self.unattended.push((id, false));
+    }
+
+    fn end(&mut self, loop_id: &str) {
+        if let Some(busy) = self.busy.get_mut(loop_id).filter(|busy| !busy.told_to_end) {
+            // If the signal comes too early and kills it, another is sent after the job at once.
+            (busy.told_to_end, busy.is_recovering) = (true, false);
+            // The supervisor is a child that has not been collected, so its id cannot be another's.
+            _ = kill_process(Pid::from_child(&busy.supervisor.process), Signal::TERM);
+        }
+        for (_, told_to_end) in self.unattended.iter_mut().filter(|(id, _)| id.loop_id == loop_id) {
+            *told_to_end = true;
+        }
+    }
+}
+
+impl Drop for Pool {
+    /// Idle supervisors go with the watcher. Busy ones finish their jobs.
+    fn drop(&mut self) {
+        for mut supervisor in self.idle.drain(..).chain(self.leaving.drain(..)) {
+            _ = supervisor.process.wait();
+        }
+    }
+}
+
+impl Supervisor {
+    fn spawn() -> io::Result<Self> {
+        let mut command = platform::own_command()?;
+        command.arg("supervise").current_dir("/").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        let mut process = command.spawn()?;
+        let reports = process.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
+        Ok(Self { process, reports: BufReader::with_capacity(1024, reports) })
+    }
+}

@@ -1,0 +1,67 @@
+//! Does one job, under its loop's lock.
+
+mod agent;
+mod check;
+mod collect;
+mod iterate;
+mod prepare;
+
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+pub use collect::CollectJob;
+pub use iterate::IterationJob;
+pub use prepare::PrepareJob;
+
+use super::job::{Job, Work};
+use super::lock::Lock;
+use super::output_log::OutputLog;
+use crate::machine::Time;
+use crate::machine::outcome::{JobResult, Outcome};
+use crate::process::{Child, Signals};
+
+struct Worker<'a> {
+    job: &'a Job,
+    lock: &'a Lock,
+    signals: &'a Signals,
+    log: OutputLog,
+}
+
+pub fn perform(job: &Job, lock: &Lock, signals: &Signals) -> Outcome {
+    let started_at = match &job.work {
+        Work::Iterate(IterationJob { answered: Some((since, _)), .. }) => *since,
+        _ => lock.now(),
+    };
+    let mut worker = Worker { job, lock, signals, log: OutputLog::new(&job.log) };
+    let ran = match worker.run(started_at) {
+        // Git may have been cut short, and what it was doing can be done again.
+        Err(_) | Ok(JobResult::Collected(_)) if signals.told_to_end() => JobResult::NeverStarted,
+        Ok(ran) => ran,
+        Err(error) => {
+            worker.log.line(&format!("── Could not be done: {error:#}"));
+            JobResult::Refused(format!("{error:#}"))
+        }
+    };
+    Outcome { serial: job.id.serial, started_at, ended_at: chrono::Utc::now(), ran }
+}
+
+impl Worker<'_> {
+    fn run(&mut self, started_at: Time) -> Result<JobResult> {
+        let job = self.job;
+        Ok(match &job.work {
+            _ if self.signals.told_to_end() => JobResult::NeverStarted,
+            Work::Prepare(prepare) => JobResult::Prepared(self.prepare(prepare)?),
+            Work::Iterate(round) => JobResult::Iterated(Box::new(self.iterate(round, started_at)?)),
+            Work::Check(check) => JobResult::Checked(self.check("Check", check)),
+            Work::Collect(collect) => JobResult::Collected(self.collect(collect)?),
+        })
+    }
+
+    fn spawn<'i>(&self, mut command: Command, input: &'i [u8]) -> Result<Child<'i>> {
+        let workdir = &self.job.call.policy.workdir;
+        command.current_dir(workdir).env("PWD", workdir).envs(self.job.env.iter().cloned());
+        Child::spawn(&mut command, input)
+            .with_context(|| format!("cannot run {} in {}", command.get_program().display(), workdir.display()))
+    }
+}

@@ -1,0 +1,188 @@
+//! What a request says. It is read on a phone, so the question comes first and nothing is wide.
+
+use itertools::Itertools;
+use serde_json::json;
+
+use super::{ANSWER_HEADING, BACKLOG};
+use crate::machine::Loop;
+use crate::machine::ask::{Ask, Limit};
+use crate::note::{Keys, Settings, front_matter};
+use crate::text::markdown::{block, inline, link};
+use crate::text::{self, count};
+use crate::vault::layout::{CONTROL, LOG, in_inbox};
+use crate::vault::status::dollars;
+
+const EXCERPT_CHARS: usize = 1500;
+
+pub struct RequestNote {
+    id: String,
+    heading: &'static str,
+    /// Who asks, and why.
+    lead: String,
+    subject: String,
+    if_approved: String,
+    if_rejected: &'static str,
+    offers_always: bool,
+    background: String,
+}
+
+impl RequestNote {
+    /// What an approval covers. An approved file must still show it.
+    pub fn subject(ask: &Ask) -> String {
+        let exactly = |text: &str| block(&text::spelt_out(text));
+        let listed = |keys: &Keys| {
+            exactly(
+                &keys
+                    .iter()
+                    .map(|(key, value)| format!("{key}: {}", if value.is_empty() { "(removed)" } else { value }))
+                    .join("\n"),
+            )
+        };
+        match ask {
+            Ask::Start { pending, .. } | Ask::Change(pending) if !pending.is_empty() => listed(pending),
+            Ask::Question(question) => block(question),
+            Ask::Action(action) => exactly(&action.input),
+            _ => String::new(),
+        }
+    }
+
+    /// `allowance` is what a review grants again, and `ceiling` the most iterations that it can.
+    pub fn of(state: &Loop, ask: &Ask, note: &str, allowance: &Settings, ceiling: u32) -> Self {
+        let task = link(&state.title, &format!("../../{}", state.note.path));
+        let note = |heading, lead: String, if_approved: &str, if_rejected| Self {
+            id: state.id.clone(),
+            heading,
+            lead,
+            subject: Self::subject(ask),
+            if_approved: if_approved.into(),
+            if_rejected,
+            offers_always: matches!(ask, Ask::Action(_)),
+            background: background(state, note),
+        };
+        let is_stranger = if state.outside { " It is a stranger's message." } else { "" };
+        match ask {
+            Ask::Start { pending, .. } => {
+                let why = if pending.is_empty() {
+                    "requires approval before it starts."
+                } else {
+                    "wants to run with the settings below, which this host does not know."
+                };
+                note(
+                    "Start this task?",
+                    format!("{task} {why}{is_stranger}"),
+                    "the task starts.",
+                    "the task is aborted, and nothing runs.",
+                )
+            }
+            Ask::Change(_) => note(
+                "Change this task's settings?",
+                format!(
+                    "These settings of {task} were changed after work began. If that was not you, it may have been the agent."
+                ),
+                "the loop goes on with them.",
+                "the loop goes on with its old settings.",
+            ),
+            Ask::Question(_) => note(
+                "The agent has a question",
+                format!("While working on {task}, it asks:"),
+                "it goes on, with the answer that you type at the end.",
+                "it is told so, and goes on without.",
+            ),
+            Ask::Action(action) => note(
+                "Allow this action?",
+                format!(
+                    "While working on {task}, the agent tried this with its {} tool. It has not happened.{is_stranger}",
+                    inline(&action.tool)
+                ),
+                "it may do exactly this, once. Tick `always` first to allow it for the rest of this loop.",
+                "it is told so, and goes on without it.",
+            ),
+            Ask::Review(limit) => {
+                let lead = format!("{task} has paused, because {}.", inline(&ask.summary()));
+                note(
+                    "Let this loop go on?",
+                    lead,
+                    &renewal(*limit, allowance, ceiling),
+                    "the loop fails, and its note goes to the history.",
+                )
+            }
+        }
+    }
+
+    pub fn backlog(paths: &[&str]) -> Self {
+        let links = paths.iter().take(50).map(|path| format!("- {}\n", link(in_inbox(path), &format!("../../{path}"))));
+        let more = paths.len().checked_sub(51).map(|rest| format!("- and {} more\n", rest + 1));
+        Self {
+            id: BACKLOG.into(),
+            heading: "Run the notes that were already here?",
+            lead: format!(
+                "Ralph found {} in `Needs_Action/` and has started none. Newer notes run meanwhile.",
+                count(paths.len() as u64, "task")
+            ),
+            subject: String::new(),
+            if_approved: "they all run, within the host's ceilings.".into(),
+            if_rejected: "they stay held. Edit or rename one to run it alone.",
+            offers_always: false,
+            background: format!("## The notes\n\n{}", links.chain(more).join("")),
+        }
+    }
+
+    pub(super) fn render(&self) -> String {
+        let always = self.offers_always.then_some(("always", json!(false)));
+        let properties = front_matter::write(
+            [("approved", json!(false))].into_iter().chain(always).chain([("loop", json!(self.id))]),
+        );
+        let Self { heading, if_approved, if_rejected, .. } = self;
+        let choices = format!(
+            "**Approve** by ticking `approved` or moving this note to `Approved/`: {if_approved}\n\n\
+             **Reject** by moving it to `Rejected/`: {if_rejected}"
+        );
+        let parts = [&format!("# {heading}"), &self.lead, &self.subject, &choices, &self.background, ANSWER_HEADING];
+        format!(
+            "{properties}{}\n\n",
+            parts.iter().map(|part| part.trim_end()).filter(|part| !part.is_empty()).join("\n\n")
+        )
+    }
+}
+
+fn renewal(limit: Limit, allowance: &Settings, ceiling: u32) -> String {
+    match limit {
+        Limit::Iterations(cap) if cap >= ceiling => {
+            format!("nothing more runs until you raise `ceilings.max_iterations` ({ceiling}) in the host's config.")
+        }
+        Limit::Iterations(cap) => {
+            format!("it gets {}.", count(allowance.max_iterations.min(ceiling - cap), "more iteration"))
+        }
+        Limit::Cost(_) => format!("it may spend ${:.2} more.", allowance.max_cost),
+        Limit::Failures => "it tries again, up to three times.".into(),
+        Limit::Stall(count) => {
+            format!("it may go {} without progress again.", text::count(count, "iteration"))
+        }
+    }
+}
+
+fn background(state: &Loop, note: &str) -> String {
+    let section = |heading: &str, text: &str| format!("## {heading}\n\n{}\n\n", block(text));
+    if !state.has_begun() {
+        let cut = if note.chars().nth(EXCERPT_CHARS).is_some() { "[…]" } else { "" };
+        return section("The note", &(note.chars().take(EXCERPT_CHARS).collect::<String>() + cut));
+    }
+    let handover = &state.handover;
+    let parts = [
+        handover.mishap.as_ref().map(|mishap| ("What went wrong", mishap)),
+        Some(("The agent's last answer", &handover.answer)),
+        handover
+            .check
+            .as_ref()
+            .map(|check| (if check.passed() { "The check passes" } else { "The check fails" }, &check.output)),
+    ];
+    let sections = parts.into_iter().flatten().filter(|(_, text)| !text.is_empty());
+    let cost = dollars(state.tally.cost_usd).map(|cost| format!(", {}", inline(&cost))).unwrap_or_default();
+    format!(
+        "So far: {}{cost}. See the {}, or steer in {}.\n\n{}",
+        count(state.tally.iteration, "iteration"),
+        link("log", &format!("../{}/{LOG}", state.id)),
+        link(CONTROL, &format!("../{}/{CONTROL}", state.id)),
+        sections.map(|(heading, text)| section(heading, &text::tail(text, EXCERPT_CHARS))).join("")
+    )
+}
