@@ -39,8 +39,8 @@ pub struct Checkout<'a> {
 
 impl<'a> Checkout<'a> {
     pub fn of(worktree: &'a Worktree, signals: &'a Signals) -> Result<Self> {
-        let repository = Git { folder: &worktree.repository, git_dir: None, signals };
-        let common_dir = repository.folder.join(repository.run(&["rev-parse", "--git-common-dir"])?);
+        let repository = Git::at(&worktree.repository).under(signals);
+        let common_dir = repository.folder().join(repository.run(&["rev-parse", "--git-common-dir"])?);
         let name = worktree.path.file_name().context("a worktree needs a name")?;
         Ok(Self {
             worktree,
@@ -168,6 +168,6 @@ impl<'a> Checkout<'a> {
     }
 
     fn inside(&self) -> Git<'_> {
-        Git { folder: &self.worktree.path, git_dir: Some(&self.git_dir), ..self.repository }
+        self.repository.moved_to(&self.worktree.path).env("GIT_DIR", &self.git_dir).env("GIT_WORK_TREE", ".").online()
     }
 }
