@@ -10,6 +10,20 @@ use std::process::Command;
 use rustix::process::{Pid, Resource, Rlimit};
 
 use super::Process;
+use crate::log::OrLog;
+
+pub const ADOPTS_ORPHANS: bool = true;
+
+/// Runs the command that is added to it, and keeps the machine awake until that ends.
+pub(super) fn sleep_inhibitor() -> Option<Command> {
+    // Without systemd's bus, as in a container, there is nobody to ask.
+    if !Path::new("/run/systemd/system").exists() && std::env::var_os("DBUS_SYSTEM_BUS_ADDRESS").is_none() {
+        return None;
+    }
+    let mut command = Command::new("systemd-inhibit");
+    command.args(["--what=sleep", "--who=Ralph", "--why=Tasks are being worked on"]);
+    Some(command)
+}
 
 /// The path under which other programs can run Ralph.
 pub fn own_program() -> io::Result<PathBuf> {
@@ -50,7 +64,8 @@ pub fn processes() -> Vec<Process> {
 /// Unlike a variable, a session or an open file, it survives `env -i`, `setsid` and a double fork.
 pub fn set_mark(mark: Option<u64>) {
     let maximum = rustix::process::getrlimit(Resource::Locks).maximum;
-    _ = rustix::process::setrlimit(Resource::Locks, Rlimit { current: mark.or(maximum), maximum });
+    let limit = Rlimit { current: mark.or(maximum), maximum };
+    rustix::process::setrlimit(Resource::Locks, limit).or_log("mark the job's processes");
 }
 
 pub fn mark_of(pid: Pid) -> Option<u64> {

@@ -1,9 +1,11 @@
 //! All that differs between systems. Linux is tested; elsewhere the guarantees are weaker.
 
+mod awake;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "other.rs")]
 mod system;
 
+pub use awake::StayAwake;
 use rustix::process::Pid;
 pub use system::*;
 

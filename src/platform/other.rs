@@ -9,6 +9,15 @@ use rustix::process::Pid;
 
 use super::Process;
 
+pub const ADOPTS_ORPHANS: bool = false;
+
+/// Runs the command that is added to it, and keeps the machine awake until that ends.
+pub(super) fn sleep_inhibitor() -> Option<Command> {
+    let mut command = Command::new("caffeinate");
+    command.arg("-i");
+    Some(command)
+}
+
 pub fn own_program() -> io::Result<PathBuf> {
     std::env::current_exe()
 }
@@ -49,8 +58,13 @@ pub fn boot_id() -> Option<String> {
     None
 }
 
+/// Unlike its name, which follows the network that it is in.
 pub fn machine_id() -> Option<String> {
-    None
+    let mut id = [0_u8; 16];
+    let patience = libc::timespec { tv_sec: 1, tv_nsec: 0 };
+    // SAFETY: the call writes a UUID, which is these sixteen bytes.
+    let is_known = unsafe { libc::gethostuuid(id.as_mut_ptr(), &patience) } == 0;
+    is_known.then(|| format!("{:032x}", u128::from_be_bytes(id)))
 }
 
 pub fn watch_limit() -> Option<u64> {

@@ -14,8 +14,10 @@ use rustix::process::{Pid, Signal, WaitOptions, wait};
 use super::signals::Signals;
 use super::tree::{self, Ending};
 use crate::machine::outcome::Exit;
+use crate::platform;
 
 const CHUNK_BYTES: usize = 64 * 1024;
+const LOOK_EVERY: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stream {
@@ -38,6 +40,25 @@ pub struct Child<'a> {
 /// Takes a piece of output. `Break` ends the command.
 pub type Sink<'a> = &'a mut dyn FnMut(Stream, &[u8]) -> ControlFlow<()>;
 
+/// Follows a command more closely than a [`Sink`].
+pub trait Listener {
+    /// Takes a piece of output. `Break` ends the command.
+    fn hear(&mut self, stream: Stream, bytes: &[u8]) -> ControlFlow<()>;
+
+    /// Is called twice a second, with the time since the start. `true` counts as output does.
+    fn look(&mut self, elapsed: Duration) -> ControlFlow<(), bool>;
+}
+
+impl Listener for Sink<'_> {
+    fn hear(&mut self, stream: Stream, bytes: &[u8]) -> ControlFlow<()> {
+        self(stream, bytes)
+    }
+
+    fn look(&mut self, _: Duration) -> ControlFlow<(), bool> {
+        ControlFlow::Continue(false)
+    }
+}
+
 impl<'a> Child<'a> {
     pub fn spawn(command: &mut Command, input: &'a [u8]) -> io::Result<Self> {
         // In a group of its own, a script's `kill 0` does not reach the supervisor.
@@ -59,8 +80,21 @@ impl<'a> Child<'a> {
     }
 
     /// Returns once the command and all that it started are gone.
-    pub fn run(mut self, timeout: Duration, idle_timeout: Duration, signals: &Signals, sink: Sink) -> Exit {
+    pub fn run(self, timeout: Duration, idle_timeout: Duration, signals: &Signals, mut sink: Sink) -> Exit {
+        self.follow(timeout, idle_timeout, signals, &mut sink)
+    }
+
+    /// The same, with a listener. The clock of an `Instant` stands still while the machine sleeps,
+    /// so that time counts against neither limit.
+    pub fn follow(
+        mut self,
+        timeout: Duration,
+        idle_timeout: Duration,
+        signals: &Signals,
+        listener: &mut dyn Listener,
+    ) -> Exit {
         let began = Instant::now();
+        let mut looked = began;
         let exit = loop {
             let total_left = timeout.saturating_sub(began.elapsed());
             let idle_left = idle_timeout.saturating_sub(self.last_output.elapsed());
@@ -71,12 +105,21 @@ impl<'a> Child<'a> {
                 None if idle_left.is_zero() => break Exit::WentSilent,
                 None => {}
             }
-            if self.pump(total_left.min(idle_left), signals, sink).is_break() {
+            let wait = total_left.min(idle_left).min(LOOK_EVERY.saturating_sub(looked.elapsed()));
+            if self.pump(wait, signals, &mut |stream, bytes| listener.hear(stream, bytes)).is_break() {
                 break Exit::Ended;
+            }
+            if looked.elapsed() >= LOOK_EVERY {
+                looked = Instant::now();
+                match listener.look(began.elapsed()) {
+                    ControlFlow::Break(()) => break Exit::Ended,
+                    ControlFlow::Continue(true) => self.last_output = looked,
+                    ControlFlow::Continue(false) => {}
+                }
             }
             self.reap();
         };
-        self.end(signals, sink);
+        self.end(signals, &mut |stream, bytes| listener.hear(stream, bytes));
         exit
     }
 
@@ -109,8 +152,11 @@ impl<'a> Child<'a> {
                     ending.press(&tree::descendants());
                     next_look = Instant::now() + tree::LOOK_AGAIN;
                 }
-                _ = self.pump(tree::LOOK_AGAIN, signals, sink);
+                let _ending_already = self.pump(tree::LOOK_AGAIN, signals, sink);
             }
+        }
+        if !platform::ADOPTS_ORPHANS {
+            tree::end_group(self.pid, &signals.waker);
         }
         // No waiting for the pipes to close: one may have been passed to a process that is not ours.
         for index in (0..self.outputs.len()).rev() {

@@ -4,5 +4,5 @@ mod child;
 mod signals;
 pub mod tree;
 
-pub use child::{Child, Stream};
+pub use child::{Child, Listener, Stream};
 pub use signals::{Signals, Waker};

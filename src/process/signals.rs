@@ -8,8 +8,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 use signal_hook::{flag, low_level};
+
+use crate::log::OrLog;
 
 /// Can be rung from anywhere, and waited for together with pipes.
 #[derive(Clone)]
@@ -17,15 +20,15 @@ pub struct Waker(Arc<(UnixStream, UnixStream)>);
 
 impl Waker {
     pub fn new() -> io::Result<Self> {
-        let (ear, clapper) = UnixStream::pair()?;
-        ear.set_nonblocking(true)?;
-        clapper.set_nonblocking(true)?;
-        Ok(Self(Arc::new((ear, clapper))))
+        let (reader, writer) = UnixStream::pair()?;
+        reader.set_nonblocking(true)?;
+        writer.set_nonblocking(true)?;
+        Ok(Self(Arc::new((reader, writer))))
     }
 
     pub fn wake(&self) {
-        // If the socket is full, the bell is ringing already.
-        _ = (&self.0.1).write(&[0]);
+        // It fails only if the socket is full, and then the sleeper wakes anyway.
+        let _woken = (&self.0.1).write(&[0]);
     }
 
     pub fn wake_on(&self, signal: i32) -> io::Result<()> {
@@ -42,7 +45,10 @@ impl Waker {
         let all = others.iter().copied().chain([(self.as_fd(), PollFlags::IN)]);
         let mut fds: Vec<_> = all.map(|(fd, flags)| PollFd::from_borrowed_fd(fd, flags)).collect();
         // An interrupted wait is an early one; every caller looks again anyway.
-        _ = poll(&mut fds, timeout.and_then(|timeout| Timespec::try_from(timeout).ok()).as_ref());
+        let polled = poll(&mut fds, timeout.and_then(|timeout| Timespec::try_from(timeout).ok()).as_ref());
+        if polled != Err(Errno::INTR) {
+            polled.or_log("wait for events");
+        }
         let mut ready: Vec<bool> = fds.iter().map(|fd| !fd.revents().is_empty()).collect();
         if ready.pop() == Some(true) {
             self.wakes();

@@ -2,9 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, getpid, kill_process, kill_process_group};
+use rustix::io::Errno;
+use rustix::process::{Pid, Signal, getpid, kill_process, kill_process_group, test_kill_process_group};
 
 use super::signals::Waker;
+use crate::log::OrLog;
 use crate::platform::{self, Process};
 
 /// The time between SIGTERM and SIGKILL.
@@ -23,7 +25,7 @@ impl Ending {
     /// Begins with a process group, which is quicker to signal than a tree is to list.
     pub fn begin(group: Option<(Pid, Signal)>) -> Self {
         if let Some((group, signal)) = group {
-            _ = kill_process_group(group, signal);
+            sent(kill_process_group(group, signal));
         }
         let group = group.map(|(group, _)| group);
         Self { deadline: Instant::now() + PATIENCE, asked: Vec::new(), group }
@@ -36,15 +38,34 @@ impl Ending {
         let is_clean_up = |process: &Process| has_asked && process.has_parent_among(processes);
         for process in processes {
             if Instant::now() >= self.deadline {
-                _ = kill_process(process.pid, Signal::KILL);
+                sent(kill_process(process.pid, Signal::KILL));
             } else if !self.asked.contains(&process.pid) && !is_clean_up(process) {
                 // Many programs take a second SIGTERM as an order to skip their clean-up.
                 self.asked.push(process.pid);
                 if Some(process.group) != group {
-                    _ = kill_process(process.pid, Signal::TERM);
+                    sent(kill_process(process.pid, Signal::TERM));
                 }
             }
         }
+    }
+}
+
+/// That the process has ended by itself meanwhile is no error.
+fn sent(result: Result<(), Errno>) {
+    if result != Err(Errno::SRCH) {
+        result.or_log("signal a process");
+    }
+}
+
+/// Ends what is left of a process group, such as a server whose parent has exited.
+pub fn end_group(group: Pid, waker: &Waker) {
+    let deadline = Instant::now() + PATIENCE;
+    sent(kill_process_group(group, Signal::TERM));
+    while test_kill_process_group(group).is_ok() {
+        if Instant::now() >= deadline {
+            return sent(kill_process_group(group, Signal::KILL));
+        }
+        waker.wait(&[], Some(LOOK_AGAIN));
     }
 }
 

@@ -1,10 +1,7 @@
 //! What every CLI's stream is translated into.
 
-use std::borrow::Cow;
-
-use serde_json::value::RawValue;
-
-use crate::machine::outcome::{Trouble, Usage};
+use super::price::Tokens;
+use crate::machine::outcome::Trouble;
 
 /// How much of a tool's input or output the log shows.
 pub const EXCERPT_BYTES: usize = 400;
@@ -12,14 +9,22 @@ pub const EXCERPT_BYTES: usize = 400;
 pub enum Event<'a> {
     /// The id of the conversation.
     Session(&'a str),
+    /// The CLI's own version.
+    Version(&'a str),
     /// A whole message of the agent's.
     Said(&'a str),
     /// The next piece of a message.
     Saying(&'a str),
-    /// The agent's turn is over, so its last message was its answer.
+    /// The agent had answered, and a hook of the user's makes it go on.
+    SentBack,
+    /// The agent's turn is over, so what it said last was its answer.
     Finished,
-    /// The agent's turn is over, with this answer.
+    /// The same, and the CLI gives this as the answer.
     Answered(&'a str),
+    /// What looked like the end of the turn was none.
+    Continued,
+    /// The CLI has nothing more to do but exit.
+    Closed,
     /// A shell command.
     Command(&'a str),
     /// A call of any other tool.
@@ -28,45 +33,28 @@ pub enum Event<'a> {
     Output(&'a str),
     /// A remark that is only for the log.
     Aside(&'a str),
-    /// What was used since the last such event.
-    Used(Usage),
-    /// What the whole conversation has used, earlier runs included.
-    UsedInAll(Usage),
+    /// An MCP server that did not start. The name is empty if the CLI does not give it.
+    MissingServer(&'a str),
+    /// One call of the model. It may be told several times, under the same id.
+    Called { id: &'a str, charge: Charge<'a> },
+    /// The CLI's own sums, for this run or for its whole conversation.
+    Totals { charges: &'a [Charge<'a>], of_conversation: bool },
     /// Whether a subscription pays.
     FlatRate(bool),
+    /// A call of the model has failed, and the CLI will try it again.
+    Retrying { cause: Trouble, words: &'a str },
     /// The cause of the failure, should the run fail.
     Cause(Trouble),
     /// The run has failed, in these words.
     Failed(&'a str),
-    /// The CLI would go on trying for minutes, to no end.
-    Hopeless,
 }
 
-/// The start of a JSON value, as text. The rest of a long value is never decoded.
-pub fn excerpt(value: &RawValue) -> Cow<'_, str> {
-    let json = value.get();
-    let start = |bytes| &json[..json.floor_char_boundary(bytes)];
-    if !json.starts_with('"') {
-        return start(EXCERPT_BYTES + 4).into();
-    }
-    if json.len() <= 2 * EXCERPT_BYTES {
-        return serde_json::from_str(json).map_or(json.into(), Cow::Owned);
-    }
-    // The cut may fall inside an escape, and the longest of those has twelve bytes.
-    let close = |back| serde_json::from_str(&format!("{}…\"", start(2 * EXCERPT_BYTES - back))).ok();
-    (0..12).find_map(close).map_or(start(EXCERPT_BYTES).into(), Cow::Owned)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_excerpt_is_text_wherever_the_cut_falls() {
-        for shift in 0..12 {
-            let json = format!("\"{}{}\"", "x".repeat(shift), "\\ud83d\\ude00".repeat(100));
-            let text = excerpt(serde_json::from_str(&json).unwrap());
-            assert!(text.ends_with("😀😀…"), "{text}");
-        }
-    }
+/// What one model was used for.
+#[derive(Clone, Copy, Default)]
+pub struct Charge<'a> {
+    /// Empty if the CLI does not name it.
+    pub model: &'a str,
+    pub tokens: Tokens,
+    /// In US dollars, if the CLI knows.
+    pub cost: Option<f64>,
 }

@@ -1,18 +1,25 @@
 //! Turns an agent's output into a readable log and a reply, in constant memory.
 
+mod answer;
 pub(super) mod cli;
 mod event;
+mod json;
 mod lines;
+mod meter;
 mod plain;
+mod price;
 mod reset;
+mod run;
+mod session_files;
 mod stream;
 mod transcript;
 mod trouble;
-mod usage;
 
 use std::ops::ControlFlow;
+use std::time::Duration;
 
-pub(super) use event::{Event, excerpt};
+use event::Event;
+pub use price::Prices;
 
 use super::Call;
 use crate::gate::ApprovalLog;
@@ -61,17 +68,29 @@ impl Reader {
         self.flow()
     }
 
-    pub fn finish(self, exit: Exit, now: Time, log: &mut String) -> Reply {
+    /// Is called now and then, with the time since the start. `Break` means that the iteration
+    /// should end now, and `true` that the agent has been at work without a word.
+    pub fn look(&mut self, elapsed: Duration, log: &mut String) -> ControlFlow<(), bool> {
+        let is_busy = match &mut self.0 {
+            Format::Plain(_) => false,
+            Format::Stream(stream) => stream.look(elapsed, log),
+        };
+        self.flow().map_continue(|()| is_busy)
+    }
+
+    /// How the run is to be taken to have ended, and its reply.
+    pub fn finish(self, exit: Exit, now: Time, log: &mut String) -> (Exit, Reply) {
         match self.0 {
-            Format::Plain(plain) => plain.finish(exit, now, log),
+            Format::Plain(plain) => (exit, plain.finish(exit, now, log)),
             Format::Stream(stream) => stream.finish(exit, now, log),
         }
     }
 
-    fn flow(&self) -> ControlFlow<()> {
-        match &self.0 {
-            Format::Stream(stream) if stream.should_end() => ControlFlow::Break(()),
-            _ => ControlFlow::Continue(()),
-        }
+    fn flow(&mut self) -> ControlFlow<()> {
+        let should_end = match &mut self.0 {
+            Format::Plain(_) => false,
+            Format::Stream(stream) => stream.should_end(),
+        };
+        if should_end { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 }

@@ -30,13 +30,24 @@ impl Plain {
     pub fn finish(self, exit: Exit, now: Time, log: &mut String) -> Reply {
         let answer = self.stdout.finish(&self.prompt, ANSWER_BYTES, log);
         let errors = self.stderr.finish(&self.prompt, OUTPUT_BYTES, log);
-        let trouble = match exit {
-            Exit::Code(1..) => {
-                [&errors, &answer].into_iter().find_map(|text| trouble::usage_limit(trouble::last_words(text), now))
-            }
+        let is_limit = |text: &str| trouble::is_only_a_limit(text).then_some(trouble::LIMIT);
+        let find = |text: &str| match exit {
+            Exit::Code(0) => is_limit(text),
+            Exit::Code(_) => trouble::of_plain(trouble::last_words(text)),
             _ => None,
         };
-        Reply { answer, errors, trouble, ..Reply::default() }
+        // A complaint on standard error is beside the point if the agent went on to answer.
+        let has_answered = exit == Exit::Code(0) && !answer.trim().is_empty();
+        if let Some(trouble) = find(&errors).filter(|_| !has_answered) {
+            let trouble = Some(trouble.timed(trouble::last_words(&errors), now));
+            return Reply { acted: !answer.trim().is_empty(), answer, errors, trouble, ..Reply::default() };
+        }
+        if let Some(trouble) = find(&answer) {
+            let errors = trouble::last_words(&answer).to_owned();
+            let acted = is_limit(&answer).is_none() && answer.trim().contains('\n');
+            return Reply { acted, trouble: Some(trouble.timed(&errors, now)), answer, errors, ..Reply::default() };
+        }
+        Reply { acted: !answer.trim().is_empty(), answer, errors, ..Reply::default() }
     }
 }
 

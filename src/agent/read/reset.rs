@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::machine::Time;
 
-const CUES: [&str; 4] = ["reset", "try again", "retry", "reached|"];
+const CUES: [&str; 7] = ["reset", "try again", "retry", "reached|", "regain access", "available again", "until"];
 const FILLERS: [&str; 8] = ["s", "at", "on", "in", "after", "and", "about", "tomorrow"];
 const MONTHS: [&str; 12] = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
 /// A time of day that passed less long ago than this means today, by a clock that lags.
@@ -49,10 +49,10 @@ fn after(words: &[&str], now: Timestamp) -> Option<Timestamp> {
     now.checked_add(Duration::from_secs(whole_seconds)).ok()
 }
 
-/// `5pm`, `1:10 PM`, `17:00` or `Jan 5th, 2027 1:10 PM`, then perhaps a zone.
+/// `5pm`, `17:00`, `Jan 5th, 2027 1:10 PM`, `5 January` or `2027-01-05 13:10`, then perhaps a zone.
 fn by_clock(words: &[&str], now: Timestamp) -> Option<Timestamp> {
     let (day, words) = month_and_day(words).map_or((None, words), |(day, rest)| (Some(day), rest));
-    let (time, words) = time_of_day(words)?;
+    let (time, words) = time_of_day(words).or(day.map(|_| (civil::Time::MIN, words)))?;
     let zone = match words.first().map(|name| (name, TimeZone::get(name))) {
         Some((_, Ok(zone))) => zone,
         Some((name, Err(_))) if name.contains('/') => return None,
@@ -68,9 +68,15 @@ fn by_clock(words: &[&str], now: Timestamp) -> Option<Timestamp> {
 }
 
 fn month_and_day<'a>(words: &'a [&'a str]) -> Option<((i8, i8), &'a [&'a str])> {
-    let [month, day, rest @ ..] = words else { return None };
-    let (month, _) = (1..).zip(MONTHS).find(|(_, name)| month.starts_with(name))?;
-    let day = day.trim_end_matches(char::is_alphabetic).parse().ok()?;
+    if let Ok(date) = words.first()?.parse::<Date>() {
+        return Some(((date.month(), date.day()), &words[1..]));
+    }
+    let [first, second, rest @ ..] = words else { return None };
+    let read = |month: &str, day: &str| {
+        let (month, _) = (1..).zip(MONTHS).find(|(_, name)| month.starts_with(name))?;
+        Some((month, day.trim_end_matches(char::is_alphabetic).parse().ok()?))
+    };
+    let (month, day) = read(first, second).or_else(|| read(second, first))?;
     let has_year = rest.first().is_some_and(|year| year.len() == 4 && year.parse::<u16>().is_ok());
     Some(((month, day), &rest[has_year.into()..]))
 }
@@ -113,6 +119,9 @@ mod tests {
             ("resets 12:30pm (UTC)", "01-02 12:30:00"),
             ("resets Jan 5 at 9am (UTC)", "01-05 09:00:00"),
             ("or try again at Jan 5th, 2027 1:10\u{202f}PM UTC.", "01-05 13:10:00"),
+            ("You will regain access on 2027-02-01 at 00:00 UTC.", "02-01 00:00:00"),
+            ("resets on 2027-01-05 13:10 UTC", "01-05 13:10:00"),
+            ("Usage limit reached until 5 January 2027 (UTC)", "01-05 00:00:00"),
             ("try again at 17:45 UTC", "01-02 17:45:00"),
             ("Try again in 2 hours 5 minutes.", "01-02 14:05:00"),
             ("try again later. Your quota will reset after 3h22m10s.]", "01-02 15:22:10"),

@@ -1,9 +1,13 @@
 //! A CLI that writes a line of JSON for each event.
 
+use std::time::Duration;
+
 use super::Event;
 use super::cli::StreamFormat;
+use super::json::Object;
 use super::lines::Lines;
-use super::transcript::Transcript;
+use super::run::Run;
+use super::session_files::SessionFiles;
 use crate::agent::Call;
 use crate::gate::ApprovalLog;
 use crate::machine::Time;
@@ -16,60 +20,81 @@ pub struct Stream {
     format: &'static dyn StreamFormat,
     stdout: Lines,
     stderr: Lines,
-    transcript: Transcript,
+    session_files: Option<SessionFiles>,
+    run: Run,
     approval_log: Option<ApprovalLog>,
 }
 
 impl Stream {
     pub fn new(format: &'static dyn StreamFormat, call: &Call, approval_log: Option<ApprovalLog>) -> Self {
         let (stdout, stderr) = Default::default();
-        let transcript = Transcript::new(call.resume.clone(), format.is_metered(&call.agent));
-        Self { format, stdout, stderr, transcript, approval_log }
+        let session_files = format.sessions(&call.agent).map(SessionFiles::new);
+        Self { format, stdout, stderr, session_files, run: Run::new(format, call), approval_log }
     }
 
     pub fn stdout(&mut self, bytes: &[u8], log: &mut String) {
         self.stdout.split(bytes, |line| {
-            let emit = &mut |event: Event| self.transcript.take(event, log);
-            if line.starts_with('{') {
-                // An event of another shape is one that a later version of the CLI has added.
-                let _unknown = self.format.read(line, emit);
-            } else {
-                emit(Event::Aside(line));
+            let emit = &mut |event: Event| self.run.take(event, log);
+            match Object::parse(line) {
+                Some(line) => self.format.read(&line, emit),
+                None if line.starts_with('{') => emit(Event::Aside("[a line that is no JSON was skipped]")),
+                None => emit(Event::Aside(line)),
             }
         });
+        self.read_session(log);
     }
 
     pub fn stderr(&mut self, bytes: &[u8], log: &mut String) {
         self.stderr.split(bytes, |line| {
-            if !self.format.noise().iter().any(|noise| line.starts_with(noise)) {
-                self.transcript.complain(line, log);
+            if !self.format.read_error(line, &mut |event| self.run.take(event, log)) {
+                self.run.complain(line, log);
             }
         });
     }
 
-    pub fn should_end(&self) -> bool {
-        self.transcript.hopeless || self.approval_log.as_ref().is_some_and(ApprovalLog::has_wanted)
+    /// Says whether the conversation has grown.
+    pub fn look(&mut self, elapsed: Duration, log: &mut String) -> bool {
+        self.run.advance(elapsed);
+        self.search_session();
+        self.read_session(log)
     }
 
-    pub fn finish(mut self, exit: Exit, now: Time, log: &mut String) -> Reply {
+    pub fn should_end(&mut self) -> bool {
+        self.run.should_end() || self.approval_log.as_ref().is_some_and(ApprovalLog::has_wanted)
+    }
+
+    pub fn finish(mut self, exit: Exit, now: Time, log: &mut String) -> (Exit, Reply) {
+        self.search_session();
         self.stdout(b"\n", log);
         self.stderr(b"\n", log);
         if let Exit::Code(code) = exit
             && let Some(trouble) = self.format.trouble(code)
         {
-            self.transcript.take(Event::Cause(trouble), log);
+            self.run.take(Event::Cause(trouble), log);
         }
-        let Some(approval_log) = self.approval_log else { return self.transcript.reply(exit, now) };
-        if self.transcript.needed_gate && !approval_log.was_consulted() {
-            self.transcript.take(Event::Failed(GATE_NOT_LOADED), log);
+        let exit = self.run.exit(exit);
+        let Some(approval_log) = self.approval_log else { return (exit, self.run.reply(exit, now)) };
+        if self.run.needed_gate && !approval_log.was_consulted() {
+            self.run.take(Event::Failed(GATE_NOT_LOADED), log);
         }
-        let mut reply = self.transcript.reply(exit, now);
+        let mut reply = self.run.reply(exit, now);
         (reply.wanted, reply.spent) = approval_log.close();
         if reply.wanted.is_some() {
             // The run was cut short, so neither its last words nor its exit mean anything.
             reply.answer.clear();
-            reply.trouble.take_if(|trouble| *trouble == Trouble::Failed);
+            reply.trouble.take_if(|trouble| matches!(trouble, Trouble::Failed | Trouble::Unreadable));
         }
-        reply
+        (exit, reply)
+    }
+
+    fn search_session(&mut self) {
+        if let Some((files, id)) = self.session_files.as_mut().zip(self.run.session()) {
+            files.search(id);
+        }
+    }
+
+    fn read_session(&mut self, log: &mut String) -> bool {
+        let Some(files) = &mut self.session_files else { return false };
+        files.read(|record| self.format.read_session(record, &mut |event| self.run.take(event, log)))
     }
 }

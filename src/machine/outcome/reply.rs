@@ -14,10 +14,22 @@ pub struct Reply {
     pub errors: String,
     /// Of this run alone, also where the CLI counts over a whole conversation.
     pub usage: Usage,
+    /// Ralph has priced the tokens, since the CLI did not.
+    #[serde(default)]
+    pub is_estimate: bool,
     /// The cost is nominal: a subscription pays for it.
     pub flat_rate: bool,
     pub session: Option<Session>,
     pub trouble: Option<Trouble>,
+    /// It called a tool or, if it is a plain agent, printed more than its trouble.
+    #[serde(default)]
+    pub acted: bool,
+    /// What the user should mend, though it did not stop the run. Each is a sentence with its remedy.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+    /// The MCP servers that did not start. A name is empty if the CLI did not give it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub missing_servers: Vec<String>,
     /// A sensitive action that was tried and did not happen.
     pub wanted: Option<Action>,
     /// The approvals that this run used.
@@ -38,15 +50,22 @@ pub struct Session {
     pub total: Usage,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Trouble {
-    UsageLimit {
-        until: Option<Time>,
-    },
+    /// A rate limit, or a quota or credit that is spent.
+    UsageLimit { until: Option<Time> },
+    /// The provider or the network has failed.
+    Outage,
     /// A bad key, or no login.
     Login,
-    /// The CLI stopped at the budget that it was handed.
+    /// This version of the CLI cannot do the work.
+    Unfit,
+    /// Ralph cannot read the CLI's stream, so what it did and cost is unknown.
+    Unreadable,
+    /// The conversation cannot go on: it is too long for the model, or gone.
+    Overflow,
+    /// The run was stopped at the budget that it was handed.
     Budget,
     /// The CLI reported an error, whatever its exit code.
     Failed,

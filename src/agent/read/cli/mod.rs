@@ -5,29 +5,42 @@ mod codex;
 mod gemini;
 mod opencode;
 
+use std::path::PathBuf;
+
 use rustix::process::Signal;
-use serde::Deserialize;
-use serde_json::value::RawValue;
 
 pub use claude::ClaudeStream;
 pub use codex::CodexStream;
 pub use gemini::GeminiStream;
 pub use opencode::OpenCodeStream;
 
-use super::{Event, excerpt};
+use super::Event;
+use super::json::Object;
 use crate::agent::Agent;
 use crate::machine::outcome::Trouble;
+
+/// The arguments that say best what a tool call is about, the best first.
+const GISTS: [&str; 9] =
+    ["command", "file_path", "filePath", "url", "query", "pattern", "description", "skill", "prompt"];
 
 type Emit<'a> = &'a mut dyn FnMut(Event);
 
 pub trait StreamFormat: Sync {
-    /// Translates a line of the stream.
-    fn read(&self, line: &str, emit: Emit) -> serde_json::Result<()>;
+    /// Translates a line of the stream. One that it does not know is a later version's, and skipped.
+    fn read(&self, line: &Object, emit: Emit);
 
-    /// How the lines of standard error start that say nothing about this run.
-    fn noise(&self) -> &'static [&'static str] {
-        &[]
+    /// Translates a line of standard error. Says whether that has dealt with it.
+    fn read_error(&self, _line: &str, _emit: Emit) -> bool {
+        false
     }
+
+    /// Where it keeps its conversations, if they say more than its stream.
+    fn sessions(&self, _agent: &Agent) -> Option<PathBuf> {
+        None
+    }
+
+    /// Translates a line of such a file.
+    fn read_session(&self, _record: &Object, _emit: Emit) {}
 
     /// The signal that asks it to end.
     fn end_signal(&self) -> Signal {
@@ -39,20 +52,32 @@ pub trait StreamFormat: Sync {
         None
     }
 
-    /// Whether it shows from the environment that no subscription pays.
-    fn is_metered(&self, _agent: &Agent) -> bool {
+    /// How the names of its maker's models start.
+    fn family(&self) -> &'static str;
+
+    /// Whether it stops by itself at the budget on its command line.
+    fn keeps_budget(&self) -> bool {
         false
+    }
+
+    /// Whether a subscription pays, if that shows before the run.
+    fn is_flat_rate(&self, _agent: &Agent) -> Option<bool> {
+        None
     }
 }
 
-/// Emits a tool call, by its command or its path if it has one.
-fn tool_call(name: &str, input: &RawValue, is_shell: bool, emit: Emit) {
-    #[derive(Deserialize)]
-    struct Gist {
-        #[serde(alias = "file_path", alias = "filePath", alias = "url")]
-        command: String,
-    }
-    let gist = serde_json::from_str::<Gist>(input.get());
-    let input = gist.map_or_else(|_| excerpt(input), |gist| gist.command.into());
+/// Emits the tool call whose arguments are `call`'s field `key`.
+fn tool_call(name: &str, call: &Object, key: &str, is_shell: bool, emit: Emit) {
+    let arguments = call.object(key);
+    let gist = GISTS.into_iter().map(|gist| arguments.text(gist)).find(|text| !text.is_empty());
+    let input = gist.unwrap_or_else(|| call.excerpt(key));
     emit(if is_shell { Event::Command(&input) } else { Event::Tool { name, input: &input } });
+}
+
+/// Emits a failure, and its cause if that is known.
+fn failure(cause: Option<Trouble>, words: &str, emit: Emit) {
+    if let Some(cause) = cause {
+        emit(Event::Cause(cause));
+    }
+    emit(Event::Failed(words));
 }

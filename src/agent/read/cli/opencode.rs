@@ -1,106 +1,95 @@
-//! The stream of OpenCode.
+//! The stream of OpenCode, with the lines that Ralph's plug-in adds to it.
 
-use std::borrow::Cow;
+use super::{Emit, Object, StreamFormat, failure, tool_call};
+use crate::agent::read::Event;
+use crate::agent::read::event::Charge;
+use crate::agent::read::price::Tokens;
+use crate::agent::read::trouble;
+use crate::machine::Time;
+use crate::machine::outcome::Trouble;
 
-use serde::Deserialize;
-use serde_json::value::RawValue;
-
-use super::{Emit, StreamFormat, tool_call};
-use crate::agent::read::{Event, excerpt};
-use crate::machine::outcome::{Trouble, Usage};
+/// A longer wait for a retry is better spent in Ralph, where it shows and a fallback can step in.
+const LONGEST_WAIT_MS: i64 = 60_000;
 
 pub struct OpenCodeStream;
 
+impl OpenCodeStream {
+    /// The plug-in that adds the lines `retry` and `mcp_failed`.
+    pub const PLUGIN: &str = include_str!("opencode.js");
+}
+
 impl StreamFormat for OpenCodeStream {
-    fn read(&self, line: &str, emit: Emit) -> serde_json::Result<()> {
-        let Line { r#type, session_id, part, error } = serde_json::from_str(line)?;
-        match r#type {
-            "step_start" => emit(Event::Session(session_id)),
-            "text" => emit(Event::Said(&part.text)),
+    fn read(&self, line: &Object, emit: Emit) {
+        let part = line.object("part");
+        match &*line.text("type") {
+            "step_start" => emit(Event::Session(&line.text("sessionID"))),
+            // OpenCode's own words after a compaction. What came before them was the summary.
+            "text" if part.is("synthetic") => emit(Event::Continued),
+            "text" => emit(Event::Said(&part.text("text"))),
             "tool_use" => {
-                let State { input, output, error } = part.state;
-                tool_call(&part.tool, input.unwrap_or(RawValue::NULL), part.tool == "bash", emit);
-                emit(Event::Output(&output.or(error).map(excerpt).unwrap_or_default()));
+                let (name, state) = (part.text("tool"), part.object("state"));
+                tool_call(&name, &state, "input", name == "bash", emit);
+                emit(Event::Output(&state.excerpt(if state.has("output") { "output" } else { "error" })));
             }
-            "step_finish" => {
-                let Tokens { input, output, reasoning, cache } = part.tokens;
-                let tokens = Usage::tokens([input, cache.read, cache.write], [output, reasoning]);
-                emit(Event::Used(Usage { cost_usd: part.cost, ..tokens }));
-                // There is no closing event.
-                if part.reason != "tool-calls" {
-                    emit(Event::Finished);
-                }
-            }
-            "error" => {
-                match (error.name.as_str(), error.data.status_code) {
-                    ("ProviderAuthError", _) | (_, Some(401)) => emit(Event::Cause(Trouble::Login)),
-                    (_, Some(429)) => emit(Event::Cause(Trouble::UsageLimit { until: None })),
-                    _ => {}
-                }
-                emit(Event::Failed(&error.data.message.unwrap_or(error.name)));
-            }
+            "step_finish" => read_step(&part, emit),
+            "error" => read_error(&line.object("error"), emit),
+            "retry" => read_retry(line, emit),
+            "mcp_failed" => emit(Event::MissingServer(&line.text("name"))),
             _ => {}
         }
-        Ok(())
+    }
+
+    fn read_error(&self, line: &str, emit: Emit) -> bool {
+        if line.ends_with("Session not found") {
+            emit(Event::Cause(Trouble::Overflow));
+        }
+        false
+    }
+
+    /// It runs the models of all makers.
+    fn family(&self) -> &'static str {
+        ""
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Line<'a> {
-    r#type: &'a str,
-    #[serde(rename = "sessionID")]
-    session_id: &'a str,
-    part: Part<'a>,
-    error: Failure,
+fn read_step(step: &Object, emit: Emit) {
+    let counts = step.object("tokens");
+    let tokens = Tokens {
+        input: counts.count("input"),
+        cached: counts.object("cache").count("read"),
+        cache_write: counts.object("cache").count("write"),
+        output: counts.count("output").saturating_add(counts.count("reasoning")),
+    };
+    emit(Event::Called { id: "", charge: Charge { model: "", tokens, cost: step.get("cost") } });
+    // There is no closing event.
+    if !matches!(&*step.text("reason"), "tool-calls" | "unknown") {
+        emit(Event::Finished);
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Part<'a> {
-    #[serde(borrow)]
-    text: Cow<'a, str>,
-    tool: String,
-    state: State<'a>,
-    reason: String,
-    tokens: Tokens,
-    cost: Option<f64>,
+fn read_error(error: &Object, emit: Emit) {
+    let (name, data) = (error.text("name"), error.object("data"));
+    let words = if data.has("message") { data.text("message") } else { name.clone() };
+    let cause = match &*name {
+        "ProviderAuthError" => Some(Trouble::Login),
+        "ContextOverflowError" => {
+            // It compacts the conversation and tries again, for ever if that does not help.
+            emit(Event::Retrying { cause: Trouble::Overflow, words: &words });
+            Some(Trouble::Overflow)
+        }
+        "APIError" if !data.has("statusCode") && data.is("isRetryable") => Some(Trouble::Outage),
+        _ => trouble::of_status(data.count("statusCode")),
+    };
+    failure(cause, &words, emit);
 }
 
-#[derive(Default, Deserialize)]
-struct State<'a> {
-    #[serde(borrow)]
-    input: Option<&'a RawValue>,
-    output: Option<&'a RawValue>,
-    error: Option<&'a RawValue>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Tokens {
-    input: u64,
-    output: u64,
-    reasoning: u64,
-    cache: Cache,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Cache {
-    read: u64,
-    write: u64,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Failure {
-    name: String,
-    data: Details,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Details {
-    message: Option<String>,
-    status_code: Option<u16>,
+fn read_retry(retry: &Object, emit: Emit) {
+    let words = retry.text("message");
+    let (now, next): (i64, i64) = retry.get("timestamp").zip(retry.get("next")).unwrap_or_default();
+    let cause = if next.saturating_sub(now) > LONGEST_WAIT_MS {
+        Trouble::UsageLimit { until: Time::from_timestamp_millis(next) }
+    } else {
+        trouble::of_cli(&words).unwrap_or(Trouble::Outage)
+    };
+    emit(Event::Retrying { cause, words: &words });
 }

@@ -1,5 +1,8 @@
 //! Reads what the real CLIs wrote, and what no CLI should write.
 
+mod costs;
+mod troubles;
+
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -8,7 +11,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use ralph::agent::{Access, Agent, Call, Kind, Reader};
 use ralph::machine::Time;
-use ralph::machine::outcome::{Exit, Reply, Session, Trouble, Usage};
+use ralph::machine::outcome::{Exit, Reply, Trouble};
 use ralph::sandbox::AccessPolicy;
 use serde_json::{Value, json};
 
@@ -27,7 +30,7 @@ struct Run {
 
 impl Run {
     fn new(kind: Kind, stdout: impl Into<Vec<u8>>, exit: Exit) -> Self {
-        let (name, command, args, env) = ("a".into(), vec!["a".into()], Vec::new(), BTreeMap::new());
+        let (name, command, args, env) = ("a".into(), vec!["a".into()], Vec::new(), home("/no-home"));
         let call = Call {
             agent: Agent { name, kind, command, args, env, access: Access::Full },
             policy: AccessPolicy { workdir: "/work-dir".into(), vault: "/work-dir".into(), ..Default::default() },
@@ -46,6 +49,10 @@ impl Run {
         Self { stderr, ..Self::new(kind, stdout, Exit::Code(code as i32)) }
     }
 
+    fn of(kind: Kind, events: &[Value], exit: Exit) -> Self {
+        Self::new(kind, events.iter().map(|event| format!("{event}\n")).collect::<String>(), exit)
+    }
+
     fn reader(&self) -> Reader {
         self.call.start(PROMPT).unwrap().1
     }
@@ -54,7 +61,7 @@ impl Run {
         let (mut reader, mut log) = (self.reader(), String::new());
         self.stdout.chunks(size).for_each(|piece| _ = reader.stdout(piece, &mut log));
         self.stderr.chunks(size).for_each(|piece| _ = reader.stderr(piece, &mut log));
-        (reader.finish(self.exit, now(), &mut log), log)
+        (reader.finish(self.exit, now(), &mut log).1, log)
     }
 
     fn reply(&self) -> Reply {
@@ -64,6 +71,13 @@ impl Run {
     fn log(&self) -> String {
         self.read_in_pieces(64 * 1024).1
     }
+}
+
+/// No test may find the conversations and settings of whoever runs it.
+fn home(folder: impl AsRef<Path>) -> BTreeMap<String, String> {
+    let folder = folder.as_ref().display();
+    let variables = [("CODEX_HOME", format!("{folder}/.codex")), ("GEMINI_CLI_HOME", folder.to_string())];
+    variables.into_iter().map(|(name, value)| (name.into(), value)).collect()
 }
 
 fn captures() -> PathBuf {
@@ -101,7 +115,9 @@ fn next_local(hour: u32, minute: u32) -> Option<Trouble> {
 
 fn expected(name: &str) -> (&'static str, Option<Trouble>) {
     match name.split_once('/').unwrap() {
-        (_, "plain") | ("claude", "usage-warning" | "resume" | "hook-defer-resume") => ("All done.", None),
+        (_, "plain") | ("claude", "usage-warning" | "resume" | "hook-defer-resume" | "hook-stop-cap") => {
+            ("All done.", None)
+        }
         (_, "tool-call") => (PROMISED, None),
         (_, "promise-in-tool-result") => ("Not finished yet.", None),
         ("claude", "two-results") => ("second", None),
@@ -110,9 +126,12 @@ fn expected(name: &str) -> (&'static str, Option<Trouble>) {
         (_, "usage-limit" | "rate-limit-429") => ("", SOME_LIMIT),
         (_, "bad-key-401" | "not-logged-in") => ("", Some(Trouble::Login)),
         (_, "max-budget") => ("", Some(Trouble::Budget)),
-        (_, "overloaded-529" | "max-turns" | "resume-unknown" | "auto-mode-unavailable") => ("", Some(Trouble::Failed)),
-        (_, "root-skip-permissions" | "untrusted-folder" | "hook-defer" | "hook-stop-cap")
-        | ("opencode", "permission-denied") => ("", None),
+        (_, "overloaded-529") => ("", Some(Trouble::Outage)),
+        (_, "resume-unknown") => ("", Some(Trouble::Overflow)),
+        (_, "max-turns" | "auto-mode-unavailable") => ("", Some(Trouble::Failed)),
+        (_, "root-skip-permissions" | "untrusted-folder" | "hook-defer") | ("opencode", "permission-denied") => {
+            ("", None)
+        }
         _ => ("Finished.", None),
     }
 }
@@ -139,44 +158,8 @@ fn the_log_shows_what_the_agent_says_and_does() {
 }
 
 #[test]
-fn tokens_and_cost_are_counted() {
-    for (cli, cost_usd, tokens_in, tokens_out) in [
-        ("claude", Some(0.0016), 200, 40),
-        ("codex", None, 200, 40),
-        ("gemini", None, 300, 60),
-        ("opencode", Some(0.0012), 200, 40),
-    ] {
-        let usage = Run::captured(&format!("{cli}/tool-call")).reply().usage;
-        assert_eq!(usage, Usage { cost_usd, tokens_in, tokens_out }, "{cli}");
-    }
-}
-
-#[test]
-fn a_resumed_run_counts_only_its_own_share() {
-    for (name, cost_usd, tokens_in) in [("claude/resume", Some(0.0008), 100), ("codex/resume", None, 200)] {
-        let mut run = Run::captured(name);
-        let whole = run.reply().session.unwrap();
-        let total = Usage { cost_usd, tokens_in: 100, tokens_out: 20 };
-        run.call.resume = Some(Session { total, ..whole.clone() });
-        let reply = run.reply();
-        assert_eq!((reply.usage.cost_usd, reply.usage.tokens_in), (cost_usd, tokens_in), "{name}");
-        assert_eq!(reply.session, Some(whole), "{name}");
-    }
-}
-
-#[test]
 fn an_unknown_session_is_forgotten() {
     assert_eq!(Run::captured("claude/resume-unknown").reply().session, None);
-}
-
-#[test]
-fn only_a_subscription_is_flat_rate() {
-    assert!(!Run::captured("claude/plain").reply().flat_rate);
-    let mut run = Run::captured("claude/usage-warning");
-    run.call.agent.env.insert("ANTHROPIC_AUTH_TOKEN".into(), String::new());
-    assert!(run.reply().flat_rate);
-    run.call.agent.env.insert("ANTHROPIC_AUTH_TOKEN".into(), "a gateway's".into());
-    assert!(!run.reply().flat_rate);
 }
 
 #[test]
@@ -189,7 +172,7 @@ fn a_bad_key_is_not_retried_for_minutes() {
         reader.stdout(format!("{retry}\n").as_bytes(), &mut log).is_break()
     });
     assert_eq!(ends, [false, false, true]);
-    assert_eq!(reader.finish(run.exit, now(), &mut log).trouble, Some(Trouble::Login));
+    assert_eq!(reader.finish(run.exit, now(), &mut log).1.trouble, Some(Trouble::Login));
 }
 
 #[test]
@@ -219,7 +202,9 @@ fn a_healthy_answer_about_limits_is_no_limit() {
     let text = "You've hit your limit · resets 5pm (Europe/Vilnius)";
     let result = json!({"type": "result", "is_error": false, "result": text});
     assert_eq!(Run::new(Kind::Claude, result.to_string(), Exit::Code(0)).reply().trouble, None);
-    assert_eq!(Run::new(Kind::Plain, text, Exit::Code(0)).reply().trouble, None);
+    for answer in [format!("It now prints: {text}"), "Fixed the rate limit exceeded bug.".into()] {
+        assert_eq!(Run::new(Kind::Plain, answer, Exit::Code(0)).reply().trouble, None);
+    }
 }
 
 #[test]
