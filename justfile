@@ -72,6 +72,12 @@ bench *args: peers
 schema:
     schema=$(cargo run --quiet -- generate schema) && echo "$schema" >config.schema.json
 
+# Renew the built-in price table, from the newest release of genai-prices
+prices: (apt "python3-venv")
+    test -x "{{ cache }}/python/bin/pip" || python3 -m venv "{{ cache }}/python"
+    "{{ cache }}/python/bin/pip" install --quiet --disable-pip-version-check --upgrade genai-prices
+    table=$("{{ cache }}/python/bin/python" src/agent/read/price/renew.py) && echo "$table" >src/agent/read/price/table.txt
+
 # An archive in target/dist/, with the binary, man pages and shell completions
 release:
     #!/usr/bin/env bash

@@ -1,16 +1,17 @@
-//! Sums up a run's events as a reply, and knows when there is no sense in letting it go on.
+//! Follows a run's events, and knows when there is no sense in letting it go on.
+
+mod reply;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use super::Event;
 use super::answer::Answer;
 use super::cli::StreamFormat;
 use super::meter::Meter;
 use super::transcript::Transcript;
-use super::{Event, trouble};
 use crate::agent::{Call, Kind, health};
-use crate::machine::Time;
-use crate::machine::outcome::{Exit, OUTPUT_BYTES, Reply, Session, Trouble, Usage};
+use crate::machine::outcome::{OUTPUT_BYTES, Session, Trouble, Usage};
 use crate::text::{self, Tail};
 
 /// How long a CLI may take to exit once it has given its result.
@@ -21,13 +22,6 @@ const RETRY_PATIENCE: Duration = Duration::from_secs(4 * 60);
 /// Two tries may be a login that is being refreshed, or a conversation that is being compacted.
 const FUTILE_TRIES: u32 = 3;
 const MISSING_SERVERS: usize = 16;
-
-const UNREADABLE: &str = "Ralph cannot read what this version of the agent's CLI writes. \
-    Update Ralph, or go back to a version that `ralph doctor` names.";
-const UNMETERED: &str = "The agent reported no tokens and no cost, so only `max_iterations` bounds what it spends.";
-const SILENT: &str = "Its model never answered.";
-const SENT_BACK: &str = "A Stop hook in the agent's settings keeps making it go on after its answer, which costs money. \
-    Ralph does the repeating itself, so remove a hook that was meant for that.";
 
 pub struct Run {
     /// A tool was called that works only through the gate.
@@ -188,43 +182,6 @@ impl Run {
         self.given_up.is_some()
     }
 
-    /// A CLI that has given its result has done its work, however it then has to be ended.
-    pub fn exit(&self, exit: Exit) -> Exit {
-        match exit {
-            Exit::Code(_) | Exit::Signal(_) => exit,
-            _ if !self.answer.text().is_empty() && self.given_up.is_none() => Exit::Code(0),
-            _ if self.lingered => Exit::Code(self.failure.is_some().into()),
-            _ => exit,
-        }
-    }
-
-    pub fn reply(mut self, exit: Exit, now: Time) -> Reply {
-        let (trouble, errors) = self.trouble(exit, now);
-        let before = self.used_before();
-        let (bill, total) = self.meter.close(before);
-        let mut warnings = Vec::from_iter(bill.unpriced);
-        if bill.usage.cost_usd.is_none() && !self.answer.text().is_empty() {
-            warnings.push(UNMETERED.into());
-        }
-        if self.sent_back >= FUTILE_TRIES {
-            warnings.push(SENT_BACK.into());
-        }
-        warnings.extend(self.missing_servers.iter().map(|name| health::missing_server(self.kind, name)));
-        Reply {
-            answer: self.answer.text().to_owned(),
-            errors,
-            usage: bill.usage,
-            is_estimate: bill.is_estimate,
-            flat_rate: self.flat_rate && !self.metered,
-            session: self.session.filter(|_| trouble != Some(Trouble::Overflow)).map(|id| Session { id, total }),
-            trouble,
-            acted: self.acted,
-            warnings,
-            missing_servers: self.missing_servers.into_iter().collect(),
-            ..Reply::default()
-        }
-    }
-
     fn finish(&mut self) {
         self.answer.finish();
         self.has_result = true;
@@ -251,39 +208,6 @@ impl Run {
 
     fn give_up(&mut self, trouble: Trouble, words: String) {
         self.given_up.get_or_insert((trouble, words));
-    }
-
-    /// What went wrong, and the words for it.
-    fn trouble(&mut self, exit: Exit, now: Time) -> (Option<Trouble>, String) {
-        if let Some((trouble, words)) = self.given_up.take() {
-            self.answer.act();
-            return (Some(trouble.timed(&words, now)), words);
-        }
-        if matches!(exit, Exit::TimedOut | Exit::WentSilent) && !self.answer.is_under_way() {
-            match self.retries.take() {
-                Some(Retries { cause, words, .. }) => return (Some(cause.timed(&words, now)), words),
-                None if !self.acted && exit == Exit::WentSilent => return (Some(Trouble::Outage), SILENT.into()),
-                None => {}
-            }
-        }
-        // OpenCode has no closing event, and may end on a tool call.
-        let has_end = self.has_result || self.kind == Kind::OpenCode && self.acted;
-        let is_lost =
-            self.cause.take_if(|cause| *cause == Trouble::Unreadable).is_some() && self.answer.text().is_empty();
-        if is_lost || exit == Exit::Code(0) && !has_end {
-            return (Some(Trouble::Unreadable), UNREADABLE.into());
-        }
-        let reported = self.failure.is_some();
-        let errors = self.failure.take().unwrap_or_else(|| self.stderr.as_str().to_owned());
-        let words = if reported { &errors } else { trouble::last_words(&errors) };
-        let trouble = match self.cause {
-            Some(cause) => Some(cause),
-            None if reported || matches!(exit, Exit::Code(1..)) => {
-                trouble::of_cli(words).or(reported.then_some(Trouble::Failed))
-            }
-            None => None,
-        };
-        (trouble.map(|trouble| trouble.timed(words, now)), errors)
     }
 
     fn used_before(&self) -> Usage {
