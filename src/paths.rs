@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use etcetera::base_strategy::{BaseStrategy, Xdg};
 
 use crate::config::Config;
-use crate::disk::{Folder, RealDisk};
+use crate::disk::{Disk, Folder, RealDisk};
 use crate::engine::VaultState;
 use crate::store::Store;
 use crate::vault::Vault;
@@ -21,6 +21,9 @@ const VAULT_IN_PROJECT: &str = "AI_Employee_Vault";
 pub struct Paths {
     pub vault: PathBuf,
     pub config: PathBuf,
+    /// The `PATH` on which agents are looked for, if it is not this process's own.
+    #[serde(default)]
+    pub search_path: Option<String>,
 }
 
 impl Paths {
@@ -32,7 +35,7 @@ impl Paths {
             }
             None => Xdg::new()?.config_dir().join("ralph/config.yaml"),
         };
-        let paths = Self { vault: fs_err::canonicalize(vault)?, config };
+        let paths = Self { vault: fs_err::canonicalize(vault)?, config, search_path: None };
         for path in [&paths.vault, &paths.config, &state_home()?] {
             ensure!(path.to_str().is_some(), "{} is not UTF-8; rename it", path.display());
         }
@@ -40,23 +43,28 @@ impl Paths {
     }
 
     /// Reads the config and the loops.
-    pub fn vault_state(&self, conversation: Option<String>, is_remote: bool) -> Result<VaultState> {
-        self.vault_state_with(Config::load(&self.config)?, conversation, is_remote)
+    pub fn vault_state(&self, conversation: Option<String>) -> Result<VaultState> {
+        self.vault_state_with(Config::load(&self.config)?, conversation, RealDisk::default())
     }
 
-    pub fn vault_state_with(
-        &self,
-        config: Config,
-        conversation: Option<String>,
-        is_remote: bool,
-    ) -> Result<VaultState> {
-        let (vault, host) = self.folders(is_remote)?;
-        VaultState::load(vault, host, config, self.config.clone(), conversation)
+    pub fn vault_state_with(&self, config: Config, conversation: Option<String>, disk: RealDisk) -> Result<VaultState> {
+        let (vault, store) = self.folders_on(Rc::new(disk))?;
+        let mut vault_state = VaultState::load(vault, store, config, self.config.clone(), conversation)?;
+        if let Some(search_path) = self.search_path.clone() {
+            vault_state.has_program =
+                Box::new(move |program| which::which_in(program, Some(&search_path), "/").is_ok());
+        }
+        Ok(vault_state)
     }
 
-    pub fn folders(&self, is_remote: bool) -> Result<(Vault, Store)> {
-        let disk = Rc::new(RealDisk { is_remote });
-        Ok((Vault::new(Folder::new(disk.clone(), self.vault.clone())), Store::new(disk, &state_home()?, &self.vault)))
+    pub fn folders(&self) -> Result<(Vault, Store)> {
+        self.folders_on(Rc::new(RealDisk::default()))
+    }
+
+    fn folders_on(&self, disk: Rc<dyn Disk>) -> Result<(Vault, Store)> {
+        let vault = Vault::new(Folder::new(disk.clone(), self.vault.clone()));
+        let store = Store::of(&vault, &disk, &state_home()?)?;
+        Ok((vault, store))
     }
 }
 

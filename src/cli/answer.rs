@@ -55,12 +55,13 @@ impl AnswerArgs {
         let vault_state = location.vault_state()?;
         let mut files = vault_state.vault.pending()?;
         if let Some(typed) = self.name.typed() {
-            let is_named =
-                |file: &String| name::stem(file) == name::stem(typed) || request::loop_id(file) == Some(typed);
+            let is_named = |file: &String| {
+                name::stem(file) == name::stem(typed) || request::loop_id(file).as_deref() == Some(typed)
+            };
             let id = if files.iter().any(is_named) || typed == BACKLOG {
                 None
             } else {
-                Some(&*target::live(&vault_state, typed)?.id)
+                Some(target::live(&vault_state, typed)?.id.clone())
             };
             files.retain(|file| is_named(file) || request::loop_id(file) == id);
         }
@@ -77,16 +78,16 @@ impl AnswerArgs {
         };
         vault_state.vault.give_answer(file, approved, always, self.answer.as_deref())?;
         say(format!("{} {}", if approved { "Approved" } else { "Rejected" }, describe(&vault_state, file)))?;
-        steer::mention_watcher(&vault_state, request::loop_id(file).and_then(|id| vault_state.journaled.loops.get(id)))
+        steer::mention_watcher(&vault_state, request::loop_id(file).and_then(|id| vault_state.journaled.loops.get(&id)))
     }
 }
 
 fn describe(vault_state: &VaultState, file: &str) -> String {
-    let id = request::loop_id(file).unwrap_or(file);
+    let Some(id) = &request::loop_id(file) else { return file.into() };
     let asked = vault_state.journaled.loops.get(id).and_then(|state| state.request());
     match asked.filter(|asked| request::file_name(id, asked) == file) {
         Some(asked) => format!("{id}: {}", asked.ask.summary()),
-        None if id == BACKLOG => format!("{id}: the notes that were here before Ralph"),
+        None if id.as_str() == BACKLOG => format!("{id}: the notes that were here before Ralph"),
         None => file.into(),
     }
 }

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use super::output::{self, BOLD, DIM, clock, colour, paint};
 use crate::engine::Notice;
-use crate::machine::Status;
+use crate::log::OrLog;
+use crate::machine::{LoopId, Status};
 use crate::text;
 use crate::vault::layout::{REPORT, ended_folder};
 use crate::vault::status::{StatusFile, dollars};
@@ -17,7 +18,7 @@ pub struct Display {
     vault: PathBuf,
     /// `None` in a pipe. Nothing in it ticks, so a quiet watcher never wakes.
     terminal: Option<MultiProgress>,
-    bars: BTreeMap<String, ProgressBar>,
+    bars: BTreeMap<LoopId, ProgressBar>,
 }
 
 impl Display {
@@ -85,7 +86,9 @@ impl Audience for Display {
         // The watcher's work goes on when nobody reads along any more.
         let print = || match notice {
             Notice::Problem(_) => output::warning(&line),
-            _ => _ = output::styled(&format!("{} {line}\n", paint(DIM, &clock().to_string()))),
+            _ => output::styled(&format!("{} {line}\n", paint(DIM, &clock().to_string())))
+                .or_log("print")
+                .unwrap_or_default(),
         };
         match &self.terminal {
             Some(terminal) => terminal.suspend(print),

@@ -12,6 +12,7 @@ use super::target::Location;
 use super::watch;
 use crate::agent::{self, Access, Agent, Kind};
 use crate::config::Config;
+use crate::disk::RealDisk;
 use crate::engine::{Prompts, VaultState};
 use crate::paths::Paths;
 use crate::vault::Flag;
@@ -92,11 +93,12 @@ impl Findings {
     }
 
     fn examine_vault(&mut self, paths: &Paths, config: Config) -> Result<()> {
-        let mut vault_state = match paths.vault_state_with(config, None, false) {
+        let mut vault_state = match paths.vault_state_with(config, None, RealDisk::default()) {
             Ok(vault_state) => vault_state,
             Err(error) => return self.enter("vault", Err(format!("{error:#}"))),
         };
         self.enter("vault", ownership(&vault_state))?;
+        self.enter("log", Ok(vault_state.store.log().display().to_string()))?;
         self.enter("events", events(&paths.vault))?;
         self.enter("stop flag", stop_flags(&vault_state)?)?;
 
@@ -145,7 +147,7 @@ fn login(agent: &Agent) -> Finding {
 
 fn ownership(vault_state: &VaultState) -> Finding {
     let vault = vault_state.vault.root().display();
-    match (watch::other_owner(vault_state), watcher::presence(&vault_state.host)) {
+    match (watch::other_owner(vault_state), watcher::presence(&vault_state.store)) {
         (Some(owner), _) => Err(format!(
             "{vault} is run by {owner}, so no task starts here; `ralph watch --take-over` moves \
              the work to this machine"
@@ -184,14 +186,14 @@ fn watches(folders: u64, limit: Option<u64>) -> Finding {
 }
 
 fn stop_flags(vault_state: &VaultState) -> Result<Finding> {
-    let loops = vault_state.loops().into_iter().map(|state| Some(state.id.as_str()));
+    let loops = vault_state.loops().into_iter().map(|state| Some(&state.id));
     let mut set = Vec::new();
     for path in [None].into_iter().chain(loops).flat_map(|id| Flag::Stop.paths(id)) {
         set.extend(vault_state.vault.exists(&path)?.then_some(path));
     }
     Ok(match set.is_empty() {
         true => Ok("none is set".into()),
-        false => Err(format!("work is stopped by {}; `ralph resume` clears that", set.join(", "))),
+        false => Err(format!("work is stopped by {}; `ralph resume` clears that", set.iter().join(", "))),
     })
 }
 

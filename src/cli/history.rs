@@ -34,9 +34,9 @@ pub struct Logs {
 
 impl History {
     pub fn run(self, location: &Location) -> Result<()> {
-        let (vault, host) = location.paths()?.folders(false)?;
+        let (vault, store) = location.paths()?.folders()?;
         crate::paths::make_state_home()?;
-        let ended = host.history(&vault, self.limit.unwrap_or(usize::MAX))?;
+        let ended = store.history(&vault, self.limit.unwrap_or(usize::MAX))?;
         if self.json {
             return Ok(output::json(&ended)?);
         }
@@ -59,7 +59,11 @@ impl Logs {
         };
         let log = vault_state.vault.path(&format!("{}/{LOG}", vault_state.vault.loop_folder(&status.id)?));
         let read = |path: &std::path::Path| {
-            vault_state.vault.disk().read(path, u64::MAX).map(|content| content.map(|content| content.bytes))
+            vault_state
+                .vault
+                .disk()
+                .read(path, crate::disk::STORED_BYTES)
+                .map(|content| content.map(|content| content.bytes))
         };
         let older = read(&rotated(&log))?.unwrap_or_default();
         let Some(newer) = read(&log)? else { bail!("{} has no log at {}", status.id, log.display()) };

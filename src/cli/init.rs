@@ -22,7 +22,7 @@ pub struct Init {
 impl Init {
     pub fn run(self, location: &Location) -> Result<()> {
         let (paths, added) = make(location, &location.vault_or_here(self.dir.as_deref())?)?;
-        let mut vault_state = paths.vault_state(None, false)?;
+        let mut vault_state = paths.vault_state(None)?;
         vault_state.meet(Utc::now())?;
         vault_state.read_notes(Utc::now());
         let vault = paths.vault.display();
@@ -44,6 +44,6 @@ impl Init {
 pub fn make(location: &Location, vault: &Path) -> Result<(Paths, Vec<String>)> {
     fs_err::create_dir_all(vault)?;
     let paths = location.paths_of(vault)?;
-    let added = paths.folders(false)?.0.add_template(|_| true)?;
+    let added = paths.folders()?.0.add_template(|_| true)?;
     Ok((paths, added))
 }

@@ -7,7 +7,7 @@ use chrono::Utc;
 
 use super::output::{self, say};
 use super::target::Location;
-use crate::note::{self, name};
+use crate::note::{self, VaultPath, name};
 use crate::vault::layout::INBOX;
 
 /// Show how a note is read, and the prompt that it would give. Runs nothing
@@ -27,7 +27,8 @@ impl Inspect {
             [self.note.clone(), fallback.join(&self.note), fallback.join(INBOX).join(&self.note)].into_iter();
         let file = fs_err::canonicalize(places.find(|path| path.exists()).unwrap_or(self.note))?;
         let own_vault = file.ancestors().find(|folder| folder.ends_with(INBOX)).and_then(|inbox| inbox.parent());
-        let mut vault_state = location.paths_of(own_vault.unwrap_or(&fallback))?.vault_state(None, false)?;
+        let mut vault_state =
+            location.as_watched(location.paths_of(own_vault.unwrap_or(&fallback))?)?.vault_state(None)?;
         let content = vault_state.vault.disk().read(&file, note::MAX_BYTES + 1)?;
         let mut content = content.with_context(|| format!("{} is not a regular file", file.display()))?;
         content.is_being_written = false;
@@ -37,7 +38,7 @@ impl Inspect {
             None => format!("{INBOX}/{}", name::file_name(&file.to_string_lossy())),
         };
         vault_state.read_notes(Utc::now());
-        let inspection = vault_state.inspect(&path, &content, Utc::now())?;
+        let inspection = vault_state.inspect(&VaultPath::new(path), &content, Utc::now())?;
         if self.json {
             return Ok(output::json(&inspection)?);
         }

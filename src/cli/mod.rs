@@ -20,6 +20,7 @@ mod target;
 mod watch;
 
 use std::ffi::OsString;
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -95,7 +96,7 @@ pub fn main() -> ExitCode {
     let args: Vec<OsString> = std::env::args_os().collect();
     let result = match args.get(1).and_then(|first| first.to_str()) {
         // Ralph's own helpers are no commands, and start without the cost of building the parser.
-        Some("supervise") => crate::supervisor::supervise().map(|()| ExitStatus::Done),
+        Some("supervise") => crate::supervisor::supervise(args.get(2).map(Path::new)).map(|()| ExitStatus::Done),
         Some("gate") => crate::gate::main(&args[2..], crate::agent::answer_hook).map(|()| ExitStatus::Done),
         _ => run(Cli::parse_from(args)),
     };
@@ -103,6 +104,7 @@ pub fn main() -> ExitCode {
         Ok(outcome) => ExitCode::from(outcome as u8),
         Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
+            tracing::error!("{}", crate::text::one_line(&format!("{error:#}"), 2000));
             output::error(&format!("{error:#}"));
             ExitCode::FAILURE
         }

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
 
+use crate::log::OrLog;
 use crate::machine::Status;
 use crate::text;
 use crate::vault::status::{StatusFile, dollars};
@@ -35,12 +36,13 @@ pub fn warning(message: &str) {
 }
 
 fn complain(colour: AnsiColor, kind: &str, message: &str) {
-    _ = writeln!(
+    writeln!(
         anstream::stderr(),
         "{} {}",
         paint(colour.on_default().bold(), &format!("{kind}:")),
         text::printable(message)
-    );
+    )
+    .or_log("print");
 }
 
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {

@@ -63,19 +63,19 @@ impl Unit {
         };
         ensure!(manager.available()?, "this machine has neither systemd nor launchd; {INSTEAD}");
         // The name of the vault's state on this host is readable, and unique.
-        let host = paths.folders(false)?.1;
-        let application = host.root().file_name().unwrap_or_default().to_string_lossy().into();
+        let store = paths.folders()?.1;
+        let application = store.root().file_name().unwrap_or_default().to_string_lossy().into();
         let label = ServiceLabel { qualifier: None, organization: Some("ralph".into()), application };
         Ok(Self { manager, label })
     }
 
     fn install(self, paths: &Paths) -> Result<()> {
-        let vault_state = paths.vault_state(None, false)?;
+        let vault_state = paths.vault_state(None)?;
         if let Some(owner) = watch::other_owner(&vault_state) {
             bail!("this vault is run by {owner}; move the work here first, with `ralph watch --take-over`");
         }
         self.stop()?;
-        let other_watcher = watcher::presence(&vault_state.host);
+        let other_watcher = watcher::presence(&vault_state.store);
         let (manager, label) = (&self.manager, self.label.clone());
         manager
             .install(self.definition(paths)?)
@@ -92,7 +92,7 @@ impl Unit {
             output::warning("it waits for the watcher that runs already; `ralph shutdown` ends that");
         }
         let agent = vault_state.config.defaults("").agent;
-        if let Err(fault) = vault_state.config.installed_agent(agent.as_deref(), vault_state.has_program) {
+        if let Err(fault) = vault_state.config.installed_agent(agent.as_deref(), &vault_state.has_program) {
             output::warning(&format!("{fault}. Then install the service again, to renew its PATH"));
         }
         let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());

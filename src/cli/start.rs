@@ -10,10 +10,10 @@ use super::output::say;
 use super::target::Location;
 use super::{ExitStatus, attach, hook, steer, watch};
 use crate::conversation;
-use crate::disk::Content;
+use crate::disk::{self, Content};
 use crate::engine::VaultState;
 use crate::machine::Loop;
-use crate::note::{CONVERSATION_KEY, Key, Keys, Settings, front_matter, name};
+use crate::note::{CONVERSATION_KEY, Key, Keys, Settings, Trust, VaultPath, front_matter, name};
 use crate::paths::{self, Paths};
 use crate::text;
 use crate::vault::Flag;
@@ -45,9 +45,9 @@ pub struct Start {
 
 impl Start {
     pub fn run(self, location: &Location) -> Result<ExitStatus> {
-        let paths = location.paths()?;
+        let paths = location.as_watched(location.paths()?)?;
         let session = self.here.then(hook::session).transpose()?;
-        let mut vault_state = paths.vault_state(session.clone(), false)?;
+        let mut vault_state = paths.vault_state(session.clone())?;
         paths::make_state_home()?;
         vault_state.meet(Utc::now())?;
         let mut keys = self.keys.0;
@@ -64,7 +64,7 @@ impl Start {
         anchor(&mut keys, &vault_state)?;
         let note = match watched_loop(&vault_state, &keys) {
             Some(state) if self.here => {
-                bail!("{} is already worked on by {}; abort that loop first", state.note.path, state.id)
+                bail!("{} is already worked on by {}; abort that loop first", state.task.note.path, state.id)
             }
             Some(state) => instruct(&vault_state, state, &task, keys)?,
             None => write_note(&vault_state, &task, keys, session.as_deref())?,
@@ -103,7 +103,7 @@ fn anchor(keys: &mut Keys, vault_state: &VaultState) -> Result<()> {
             Some(here)
         }
         Some(typed) => Some(fs_err::canonicalize(crate::config::expand_home(Path::new(typed))).context("workdir")?),
-        None => vault_state.repository(&here).filter(|_| !here.starts_with(vault)),
+        None => disk::repository_top(vault_state.vault.disk(), &here).filter(|_| !here.starts_with(vault)),
     };
     keys.extend(workdir.map(|workdir| (Key::Workdir, workdir.display().to_string())));
     Ok(())
@@ -111,23 +111,23 @@ fn anchor(keys: &mut Keys, vault_state: &VaultState) -> Result<()> {
 
 fn watched_loop<'a>(vault_state: &'a VaultState, keys: &Keys) -> Option<&'a Loop> {
     let file = Settings::default().with(keys).watch_file?;
-    vault_state.loops().into_iter().find(|state| name::composed(&state.note.path) == name::composed(&file))
+    vault_state.loops().into_iter().find(|state| name::composed(&state.task.note.path) == name::composed(&file))
 }
 
 /// The watched note has a loop already, and that loop gets the prompt and the settings.
-fn instruct(vault_state: &VaultState, state: &Loop, task: &str, mut keys: Keys) -> Result<String> {
+fn instruct(vault_state: &VaultState, state: &Loop, task: &str, mut keys: Keys) -> Result<VaultPath> {
     keys.retain(|key, _| ![Key::Status, Key::Workdir].contains(key));
-    vault_state.host.trust(&state.origin, &keys)?;
+    trust(vault_state, &state.task.origin, &keys)?;
     vault_state.vault.edit_control(state, &keys, task)?;
     steer::resume(vault_state, Some(state))?;
     say(format!(
         "{} already has a loop, {}, which now has this prompt and these settings.",
-        state.note.path, state.id
+        state.task.note.path, state.id
     ))?;
-    Ok(state.note.path.clone())
+    Ok(state.task.note.path.clone())
 }
 
-fn write_note(vault_state: &VaultState, task: &str, mut keys: Keys, session: Option<&str>) -> Result<String> {
+fn write_note(vault_state: &VaultState, task: &str, mut keys: Keys, session: Option<&str>) -> Result<VaultPath> {
     let vault = &vault_state.vault;
     keys.entry(Key::JumpQueue).or_insert("true".into());
     let title = text::one_line(task.trim().lines().next().unwrap_or_default().trim_start_matches("# "), 80);
@@ -141,23 +141,24 @@ fn write_note(vault_state: &VaultState, task: &str, mut keys: Keys, session: Opt
         task.trim()
     );
     let first_words = task.split_whitespace().take(6).collect::<Vec<_>>().join(" ");
-    for path in name::alternatives(&format!("{INBOX}/{}.md", name::slug(&first_words))) {
+    for path in name::alternatives(&format!("{INBOX}/{}.md", name::slug(&first_words))).map(VaultPath::new) {
         // Under a name that has run before, it could be taken for that note come back.
-        let is_taken =
-            vault.exists(&path)? || vault.exists(&done_path(&path))? || !vault_state.host.finished(&path)?.is_empty();
+        let is_taken = vault.exists(&path)?
+            || vault.exists(&done_path(&path))?
+            || !vault_state.store.results_named(&path)?.is_empty();
         if is_taken
             || !name::is_task(name::file_name(&path))
-            || vault_state.loops().iter().any(|state| state.note.path == path)
+            || vault_state.loops().iter().any(|state| state.task.note.path == path)
         {
             continue;
         }
-        let meta = vault.stat("")?.context("the vault has gone")?;
+        let meta = vault.stat_root()?.context("the vault has gone")?;
         let content = Content { meta, bytes: text.clone().into(), is_being_written: false };
         let is_meant_to_wait = keys.contains_key(&Key::After) || Settings::default().with(&keys).on_hold().is_some();
         if let Some(reason) = vault_state.inspect(&path, &content, Utc::now())?.held.filter(|_| !is_meant_to_wait) {
             bail!("this task could not start: {reason}");
         }
-        vault_state.host.trust(&path, &keys)?;
+        trust(vault_state, &path, &keys)?;
         vault.make_folder(INBOX)?;
         if vault.create(&path, &text)? {
             vault.sync(&path)?;
@@ -166,6 +167,13 @@ fn write_note(vault_state: &VaultState, task: &str, mut keys: Keys, session: Opt
         }
     }
     bail!("every name for the note is taken")
+}
+
+/// What is typed here needs no approval. The name of a check needs none anyway, and must stay a name.
+fn trust(vault_state: &VaultState, task: &VaultPath, keys: &Keys) -> Result<()> {
+    let mut keys = keys.clone();
+    keys.retain(|key, value| key.trust() != Trust::Command || !vault_state.config.checks.contains_key(value));
+    Ok(vault_state.store.trust(task, &keys)?)
 }
 
 fn begin_here(session: &str, paths: &Paths) -> Result<()> {

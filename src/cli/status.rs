@@ -57,9 +57,9 @@ impl Status {
     }
 
     fn keep_showing(&self, location: &Location) -> Result<()> {
-        let ((vault, host), waker) = (location.paths()?.folders(false)?, Waker::new()?);
+        let ((vault, store), waker) = (location.paths()?.folders()?, Waker::new()?);
         let roots = [INBOX, STATE].map(|folder| Root::deep(vault.path(folder)));
-        let roots = roots.into_iter().chain([vault.path(""), host.path("")].map(Root::flat)).collect();
+        let roots = roots.into_iter().chain([vault.path(""), store.path("")].map(Root::flat)).collect();
         let mut events = Events::of_writes(vault.root(), roots, &waker)?;
         let (terminal, mut shown) = (console::Term::stdout(), String::new());
         waker.wake_on(signal_hook::consts::SIGWINCH)?;
@@ -99,13 +99,13 @@ impl Status {
             None if self.all => {
                 // The history's index may be the first thing that is written there.
                 crate::paths::make_state_home()?;
-                vault_state.host.history(&vault_state.vault, usize::MAX)?
+                vault_state.store.history(&vault_state.vault, usize::MAX)?
             }
             None => Vec::new(),
         };
         overview.loops.extend(ended.into_iter().map(|status| LiveLoop { status, last_said: String::new(), due: None }));
         if self.json {
-            let watcher = watcher::presence(&vault_state.host).map(|found| json!({"pid": found.pid.as_raw_nonzero()}));
+            let watcher = watcher::presence(&vault_state.store).map(|found| json!({"pid": found.pid.as_raw_nonzero()}));
             return Ok(crate::format::to_json(&Json { watcher, overview: &overview }));
         }
         Ok(self.text(&vault_state, &overview)?)
@@ -156,7 +156,7 @@ impl Status {
 
 fn headline(vault_state: &VaultState) -> String {
     let vault = vault_state.vault.root().display();
-    match (watcher::presence(&vault_state.host), watch::other_owner(vault_state)) {
+    match (watcher::presence(&vault_state.store), watch::other_owner(vault_state)) {
         (Some(found), _) if found.is_leaving => format!("The watcher of {vault} is shutting down."),
         (Some(found), _) => {
             format!("A watcher is running on {vault} (pid {}).", found.pid.as_raw_nonzero())

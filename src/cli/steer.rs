@@ -70,6 +70,9 @@ impl Stop {
         let vault_state = location.vault_state()?;
         let state = self.name.live(&vault_state)?;
         set_flag(&vault_state, Flag::Stop, state)?;
+        for resumed in vault_state.loops().into_iter().filter(|_| state.is_none()) {
+            vault_state.vault.clear_flag(Flag::Resume, Some(&resumed.id))?;
+        }
         Ok(say(match state {
             Some(state) => format!(
                 "Stopping {0}: a running iteration will finish, and none follows. Resume with `ralph resume {0}`.",
@@ -96,27 +99,27 @@ impl Resume {
 
 /// Clears whatever stops one loop, or all.
 pub fn resume(vault_state: &VaultState, only: Option<&Loop>) -> Result<()> {
-    let (vault, loops) = (&vault_state.vault, vault_state.loops());
-    let (resumed, others): (Vec<_>, Vec<_>) =
-        loops.into_iter().partition(|state| only.is_none_or(|only| only.id == state.id));
-    // The vault's flag has to go for any loop to run, so the others get flags of their own.
-    if vault.flag(Flag::Stop)?.is_some() {
-        others.into_iter().try_for_each(|other| set_flag(vault_state, Flag::Stop, Some(other)))?;
-    }
-    for state in resumed {
+    let vault = &vault_state.vault;
+    for state in only.map_or_else(|| vault_state.loops(), |state| vec![state]) {
         vault.ask_to_run(state)?;
         if vault.read_control(&state.id)?.is_some_and(|control| control.order == Some(Order::Stopped)) {
             order(vault_state, state, Order::Running)?;
         }
         vault.clear_flag(Flag::Stop, Some(&state.id))?;
+        vault.clear_flag(Flag::Resume, Some(&state.id))?;
     }
-    Ok(vault.clear_flag(Flag::Stop, None)?)
+    match only {
+        // The vault's flag stays for the other loops and the queue.
+        Some(_) if vault.flag(Flag::Stop)?.is_some() => set_flag(vault_state, Flag::Resume, only),
+        Some(_) => Ok(()),
+        None => Ok(vault.clear_flag(Flag::Stop, None)?),
+    }
 }
 
 impl Iterate {
     pub fn run(self, location: &Location) -> Result<()> {
         let paths = location.paths()?;
-        let mut vault_state = paths.vault_state(None, false)?;
+        let mut vault_state = paths.vault_state(None)?;
         vault_state.meet(Utc::now())?;
         vault_state.read_notes(Utc::now());
         let is_for_queue = self.name.typed().is_none() && vault_state.loops().is_empty();
@@ -125,8 +128,8 @@ impl Iterate {
             (Some(state), _) if let Some(asked) = state.request() => {
                 bail!("{0} waits for an answer: {1}. Give it with `ralph approve {0}`", state.id, asked.ask.summary())
             }
-            (Some(state), _) => state.id.clone(),
-            (None, Some(first)) => first.task.clone(),
+            (Some(state), _) => state.id.to_string(),
+            (None, Some(first)) => first.task.to_string(),
             (None, None) => {
                 bail!("there is no loop, and no note is queued; start one with `ralph start \"your task\"`")
             }
@@ -134,7 +137,7 @@ impl Iterate {
         set_flag(&vault_state, Flag::Stop, state)?;
         set_flag(&vault_state, Flag::Iterate, state)?;
         say(format!("One iteration of {what} will run, and then it stays stopped. `ralph resume` lets it go on."))?;
-        if state.is_some_and(|state| state.conversation.is_some()) {
+        if state.is_some_and(|state| state.task.conversation.is_some()) {
             Ok(())
         } else {
             watch::ensure_running(&paths, &vault_state)
@@ -149,10 +152,10 @@ impl Abort {
         for state in &loops {
             order(&vault_state, state, Order::Aborted)?;
             // Nothing else looks at a conversation's loop until that conversation stops again.
-            state.conversation.as_ref().map(|session| conversation::advance(session, None)).transpose()?;
+            state.task.conversation.as_ref().map(|session| conversation::advance(session, None)).transpose()?;
             say(format!("Aborting {}.", state.id))?;
         }
-        match loops.iter().find(|state| state.conversation.is_none()) {
+        match loops.iter().find(|state| state.task.conversation.is_none()) {
             _ if loops.is_empty() => Ok(say("No loop is active.")?),
             Some(state) => mention_watcher(&vault_state, Some(state)),
             None => Ok(()),
@@ -173,7 +176,7 @@ impl Tell {
 
 fn set_flag(vault_state: &VaultState, flag: Flag, state: Option<&Loop>) -> Result<()> {
     state.map(|state| vault_state.vault.make_folder(&live_folder(&state.id))).transpose()?;
-    Ok(vault_state.vault.set_flag(flag, state.map(|state| state.id.as_str()))?)
+    Ok(vault_state.vault.set_flag(flag, state.map(|state| &state.id))?)
 }
 
 fn order(vault_state: &VaultState, state: &Loop, order: Order) -> Result<()> {
@@ -182,9 +185,9 @@ fn order(vault_state: &VaultState, state: &Loop, order: Order) -> Result<()> {
 
 /// Says so if nothing is there to act on a gesture yet.
 pub fn mention_watcher(vault_state: &VaultState, state: Option<&Loop>) -> Result<()> {
-    if state.is_some_and(|state| state.conversation.is_some()) {
+    if state.is_some_and(|state| state.task.conversation.is_some()) {
         say("It takes effect when its conversation next comes to a stop.")?;
-    } else if watcher::presence(&vault_state.host).is_none() && watch::other_owner(vault_state).is_none() {
+    } else if watcher::presence(&vault_state.store).is_none() && watch::other_owner(vault_state).is_none() {
         say("No watcher is running, so this takes effect with the next `ralph watch` or `ralph start`.")?;
     }
     Ok(())

@@ -8,13 +8,15 @@ use itertools::Itertools;
 
 use super::output;
 use crate::config::Config;
+use crate::disk::RealDisk;
 use crate::engine::VaultState;
-use crate::machine::{Loop, local};
+use crate::machine::{Loop, LoopId, local};
 use crate::note::name;
 use crate::paths::{Paths, vault_at};
 use crate::text;
 use crate::vault::layout::{HISTORY, INBOX, STATE};
 use crate::vault::status::StatusFile;
+use crate::watcher::Setup;
 
 #[derive(Args)]
 #[command(next_help_heading = "Where")]
@@ -59,11 +61,22 @@ impl Location {
         self.paths_of(&vault)
     }
 
+    /// With the `PATH` of the watcher that runs, and with its config unless another is named.
+    pub fn as_watched(&self, mut paths: Paths) -> Result<Paths> {
+        if let Some(setup) = Setup::of_watcher(&paths.folders()?.1) {
+            paths.search_path = setup.search_path;
+            if self.config.is_none() {
+                paths.config = setup.config;
+            }
+        }
+        Ok(paths)
+    }
+
     /// For looking and steering, which a broken config must never prevent.
     pub fn vault_state(&self) -> Result<VaultState> {
-        let paths = self.paths()?;
+        let paths = self.as_watched(self.paths()?)?;
         let config = Config::load(&paths.config).inspect_err(|error| output::warning(&format!("{error:#}")));
-        paths.vault_state_with(config.unwrap_or_default(), None, false)
+        paths.vault_state_with(config.unwrap_or_default(), None, RealDisk::default())
     }
 }
 
@@ -120,7 +133,8 @@ pub fn any(vault_state: &VaultState, typed: &str) -> Result<StatusFile> {
 }
 
 fn find_live<'a>(vault_state: &'a VaultState, typed: &str) -> Result<Option<&'a Loop>> {
-    let is_exact = |state: &&Loop| state.id == typed || name::task_name(&state.note.path) == name::task_name(typed);
+    let is_exact =
+        |state: &&Loop| state.id.as_str() == typed || name::task_name(&state.task.note.path) == name::task_name(typed);
     let (exact, others): (Vec<_>, Vec<_>) = vault_state.loops().into_iter().partition(is_exact);
     let begins = |state: &&Loop| !typed.is_empty() && state.id.starts_with(typed);
     match &if exact.is_empty() { others.into_iter().filter(begins).collect() } else { exact }[..] {
@@ -131,17 +145,25 @@ fn find_live<'a>(vault_state: &'a VaultState, typed: &str) -> Result<Option<&'a 
 }
 
 fn find_ended(vault_state: &VaultState, typed: &str) -> Result<Option<StatusFile>> {
-    let by_name = vault_state.host.finished(typed)?.pop().map(|last| last.id);
-    for id in [name::file_name(typed).to_owned()].into_iter().chain(by_name) {
+    let by_name = vault_state.store.results_named(typed)?.pop().map(|last| last.id);
+    for id in LoopId::parse(name::file_name(typed)).into_iter().chain(by_name) {
         if let Some(status) = vault_state.vault.ended_status(&id)? {
             return Ok(Some(status));
         }
     }
     let starts = [typed.to_owned(), name::slug(name::stem(typed)) + "-"];
-    let fits = |id: &String| {
+    let fits = |id: &LoopId| {
         !typed.is_empty() && (id.starts_with(&starts[0]) || (typed.is_ascii() && id.starts_with(&starts[1])))
     };
-    match vault_state.vault.list(HISTORY)?.into_iter().map(|entry| entry.name).filter(fits).sorted().at_most_one() {
+    match vault_state
+        .vault
+        .list(HISTORY)?
+        .iter()
+        .filter_map(|entry| LoopId::parse(&entry.name))
+        .filter(fits)
+        .sorted()
+        .at_most_one()
+    {
         Ok(id) => id.map_or(Ok(None), |id| vault_state.vault.ended_status(&id).context(id)),
         Err(several) => {
             bail!("`{typed}` fits several ended loops: {}", several.take(10).join(", "))
@@ -151,7 +173,7 @@ fn find_ended(vault_state: &VaultState, typed: &str) -> Result<Option<StatusFile
 
 fn listing(loops: &[&Loop]) -> String {
     let line = |state: &&Loop| {
-        let (status, title) = (StatusFile::of(state), text::one_line(&state.title, 60));
+        let (status, title) = (StatusFile::of(state), text::one_line(&state.task.title, 60));
         format!(
             "  {}  {title}  ({}, iteration {}, started {})",
             status.id,

@@ -63,7 +63,7 @@ impl Watch {
         let Self { until_idle, poll, take_over, background, .. } = self;
         let mut watcher = Watcher::open(paths, Options { until_idle, poll, take_over, succeed: background })?;
         let mut display = Display::new(watcher.vault_state().vault.root());
-        greet(watcher.vault_state(), is_new).iter().for_each(|notice| display.tell(notice));
+        greet(watcher.vault_state(), is_new).iter().for_each(|notice| display.log_and_tell(notice));
         if background {
             // Whoever started this watcher reads its errors until here, and then finds its loops begun.
             watcher.turn(&mut display)?;
@@ -80,7 +80,7 @@ fn greet(vault_state: &VaultState, is_new: bool) -> Vec<Notice> {
         Notice::Said(format!("{made}watching {}: drop a markdown note there", vault_state.vault.path(INBOX).display()));
     let fault = match vault_state
         .config
-        .installed_agent(vault_state.config.defaults("").agent.as_deref(), vault_state.has_program)
+        .installed_agent(vault_state.config.defaults("").agent.as_deref(), &vault_state.has_program)
     {
         Ok(agent) => {
             crate::agent::sandbox_problem(agent.kind).filter(|_| agent.access == crate::agent::Access::Guarded)
@@ -92,15 +92,15 @@ fn greet(vault_state: &VaultState, is_new: bool) -> Vec<Notice> {
 
 impl Shutdown {
     pub fn run(self, location: &Location) -> Result<()> {
-        let (vault, host) = location.paths()?.folders(false)?;
-        let Some(watcher) = watcher::presence(&host) else {
+        let (vault, store) = location.paths()?.folders()?;
+        let Some(watcher) = watcher::presence(&store) else {
             return Ok(say("No watcher runs on this machine.")?);
         };
         let waker = Waker::new()?;
-        let mut events = Events::of_writes(vault.root(), vec![Root::flat(host.root().into())], &waker)?;
+        let mut events = Events::of_writes(vault.root(), vec![Root::flat(store.root().into())], &waker)?;
         kill_process(watcher.pid, Signal::TERM).context("cannot signal the watcher")?;
         let deadline = Instant::now() + if watcher.is_leaving { PATIENCE * 4 } else { PATIENCE };
-        while watcher::presence(&host).is_some_and(|other| other.pid == watcher.pid) {
+        while watcher::presence(&store).is_some_and(|other| other.pid == watcher.pid) {
             let Some(left) = deadline.checked_duration_since(Instant::now()) else {
                 return Ok(say(
                     "The watcher will exit when its running iterations have finished. Run `ralph shutdown` again to end them now.",
@@ -116,7 +116,7 @@ impl Shutdown {
 /// The machine that runs this vault, if it is another.
 pub fn other_owner(vault_state: &VaultState) -> Option<&Owner> {
     let owner = vault_state.record.as_ref()?.owner.as_ref()?;
-    Some(owner).filter(|owner| !Owner::here(vault_state.vault.root()).succeeds(owner, &vault_state.vault))
+    Some(owner).filter(|owner| !vault_state.is_this_copy(owner))
 }
 
 /// Starts a watcher that outlives the terminal, unless one runs or the vault is another machine's.
@@ -124,13 +124,11 @@ pub fn ensure_running(paths: &Paths, vault_state: &VaultState) -> Result<()> {
     if let Some(owner) = other_owner(vault_state) {
         return Ok(say(format!("This vault is run by {owner}, which will see this once it is synced."))?);
     }
-    let running = watcher::presence(&vault_state.host);
+    let running = watcher::presence(&vault_state.store);
     if running.is_some_and(|watcher| !watcher.is_leaving) {
         return Ok(());
     }
     paths::make_state_home()?;
-    vault_state.host.make_folder("")?;
-    let log = vault_state.host.path("watcher.log");
     let mut command = Command::new(platform::own_program()?);
     command.args(["watch", "--background"]).arg(&paths.vault).current_dir("/").env_remove("RALPH_CONFIG");
     if paths.config.exists() {
@@ -140,8 +138,7 @@ pub fn ensure_running(paths: &Paths, vault_state: &VaultState) -> Result<()> {
     for variable in ["CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT", super::hook::SESSION_VARIABLE] {
         command.env_remove(variable);
     }
-    let mut child =
-        command.stdin(Stdio::null()).stdout(fs_err::File::create(&log)?.into_file()).stderr(Stdio::piped()).spawn()?;
+    let mut child = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?;
     let mut complaint = String::new();
     if let Some(mut errors) = child.stderr.take().filter(|_| running.is_none()) {
         errors.read_to_string(&mut complaint)?;
@@ -153,7 +150,7 @@ pub fn ensure_running(paths: &Paths, vault_state: &VaultState) -> Result<()> {
     if let Some(error) = complaint
         .lines()
         .find_map(|line| line.strip_prefix("error: "))
-        .filter(|_| !watcher::presence(&vault_state.host).is_some_and(is_other))
+        .filter(|_| !watcher::presence(&vault_state.store).is_some_and(is_other))
     {
         bail!("the watcher did not start: {}", error.trim());
     }

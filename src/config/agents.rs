@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use super::Config;
 use crate::agent::{Access, Agent, Kind};
+use crate::machine::host::AgentFacts;
 
 pub const HOW_TO_GET_AN_AGENT: &str = "no agent is installed; get one with `npm install -g \
     @anthropic-ai/claude-code` (or @openai/codex, @google/gemini-cli, opencode-ai), or name any \
@@ -75,7 +76,28 @@ impl Config {
         }
     }
 
-    pub fn fallback(&self, agent: &str) -> Option<&str> {
+    /// What the core needs to know of the agent that a note names, or of the default one.
+    pub fn agent_facts(&self, named: Option<&str>, has_program: &dyn Fn(&str) -> bool) -> Result<AgentFacts, String> {
+        let agent = named.map(|name| self.agent_named(name)).transpose()?;
+        let installed = self.installed_agent(named, has_program);
+        let agent = agent.or_else(|| installed.clone().or_else(|_| self.installed_agent(None, |_| true)).ok());
+        let with_fallbacks = |first: Agent| {
+            let mut names = vec![first.name];
+            while let Some(fallback) = names.last().and_then(|last| self.fallback(last))
+                && let Ok(next) = self.installed_agent(Some(fallback), has_program)
+                && !names.contains(&next.name)
+            {
+                names.push(next.name);
+            }
+            names
+        };
+        Ok(AgentFacts {
+            is_guarded: agent.is_some_and(|agent| agent.kind != Kind::Plain && agent.access == Access::Guarded),
+            installed: installed.map(with_fallbacks),
+        })
+    }
+
+    fn fallback(&self, agent: &str) -> Option<&str> {
         self.agents.get(agent)?.fallback.as_deref()
     }
 

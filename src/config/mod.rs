@@ -21,7 +21,7 @@ pub use rule::Rule;
 use rule::{Defaults, Parsed};
 
 /// Ralph's settings for one machine.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     /// The agent for notes that name none. Default: the first built-in one on the PATH.
@@ -57,7 +57,7 @@ pub struct Config {
     pub prompt: Option<String>,
 }
 
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase", deny_unknown_fields)]
 pub enum Launcher {
     Local,
@@ -69,7 +69,7 @@ pub enum Launcher {
 }
 
 /// How long the agents' raw streams stay on the host.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Retention {
     pub days: u16,

@@ -7,17 +7,19 @@ use std::marker::PhantomData;
 use std::str::FromStr;
 
 use globset::{GlobBuilder, GlobMatcher};
+use itertools::Itertools;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{self, Deserialize, Deserializer};
+use serde_yaml::Value;
 
-use crate::note::{self, Key, Keys, Settings, name};
+use crate::note::{self, Form, Key, Keys, Settings, name};
 
-#[derive(Debug, Default, serde::Deserialize)]
-#[serde(try_from = "BTreeMap<Parsed<Key>, String>")]
+#[derive(Clone, Debug, Default, serde::Deserialize)]
+#[serde(try_from = "BTreeMap<Parsed<Key>, Typed>")]
 pub struct Defaults(pub Keys);
 
-#[derive(Debug, serde::Deserialize)]
-#[serde(try_from = "BTreeMap<Parsed<RuleKey>, String>")]
+#[derive(Clone, Debug, serde::Deserialize)]
+#[serde(try_from = "BTreeMap<Parsed<RuleKey>, Typed>")]
 pub struct Rule {
     pattern: GlobMatcher,
     /// These notes are no tasks.
@@ -52,22 +54,22 @@ fn checked(keys: impl IntoIterator<Item = (Key, String)>) -> Result<Keys, String
         Ok(_) => Ok((key, value)),
         Err(fault) => Err(format!("{key}: {fault}")),
     };
-    keys.into_iter().filter(|(_, value)| value != "null").map(check).collect()
+    keys.into_iter().filter(|(_, value)| !value.is_empty()).map(check).collect()
 }
 
-impl TryFrom<BTreeMap<Parsed<Key>, String>> for Defaults {
+impl TryFrom<BTreeMap<Parsed<Key>, Typed>> for Defaults {
     type Error = String;
 
-    fn try_from(map: BTreeMap<Parsed<Key>, String>) -> Result<Self, String> {
-        checked(map.into_iter().map(|(key, value)| (key.0, value))).map(Self)
+    fn try_from(map: BTreeMap<Parsed<Key>, Typed>) -> Result<Self, String> {
+        checked(map.into_iter().map(|(key, value)| (key.0, value.0))).map(Self)
     }
 }
 
-impl TryFrom<BTreeMap<Parsed<RuleKey>, String>> for Rule {
+impl TryFrom<BTreeMap<Parsed<RuleKey>, Typed>> for Rule {
     type Error = String;
 
-    fn try_from(mut map: BTreeMap<Parsed<RuleKey>, String>) -> Result<Self, String> {
-        let mut take = |key| map.remove(&Parsed(key)).filter(|value| !value.is_empty());
+    fn try_from(mut map: BTreeMap<Parsed<RuleKey>, Typed>) -> Result<Self, String> {
+        let mut take = |key| map.remove(&Parsed(key)).map(|value| value.0).filter(|value| !value.is_empty());
         let pattern = take(RuleKey::Match).ok_or("a rule needs a `match`")?;
         let pattern = name::composed(pattern.trim_start_matches("Needs_Action/"));
         let pattern = if pattern.ends_with('/') { pattern + "**" } else { pattern };
@@ -79,7 +81,7 @@ impl TryFrom<BTreeMap<Parsed<RuleKey>, String>> for Rule {
             outside: flag(take(RuleKey::Outside))?,
             instructions: take(RuleKey::Instructions),
             keys: checked(map.into_iter().filter_map(|(key, value)| match key.0 {
-                RuleKey::Setting(key) => Some((key, value)),
+                RuleKey::Setting(key) => Some((key, value.0)),
                 _ => None,
             }))?,
         })
@@ -97,6 +99,28 @@ impl FromStr for RuleKey {
             "instructions" => Self::Instructions,
             _ => Self::Setting(typed.parse()?),
         })
+    }
+}
+
+/// A key's value as a note would hold it: the items of a list have a line each.
+#[derive(serde::Deserialize)]
+#[serde(try_from = "Value")]
+struct Typed(String);
+
+impl TryFrom<Value> for Typed {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        Ok(Self(match value {
+            Value::Null => String::new(),
+            Value::Bool(switch) => switch.to_string(),
+            Value::Number(number) => number.to_string(),
+            Value::String(text) => text,
+            Value::Sequence(items) => {
+                items.into_iter().map(Self::try_from).process_results(|items| items.map(|item| item.0).join("\n"))?
+            }
+            Value::Mapping(_) | Value::Tagged(_) => return Err("a key takes a value or a list of values"),
+        }))
     }
 }
 
@@ -129,8 +153,16 @@ fn scalar_schema() -> Schema {
 }
 
 fn keys_schema(own: &[&'static str]) -> Schema {
-    let names = own.iter().copied().chain(Key::ALL.iter().map(|key| key.name()));
-    let properties: BTreeMap<_, _> = names.map(|name| (name, scalar_schema())).collect();
+    let describe = |key: &Key| {
+        let mut schema = match key.form() {
+            Form::List(_) => json_schema!({"type": ["string", "array", "null"], "items": scalar_schema()}),
+            _ => scalar_schema(),
+        };
+        schema.insert("description".into(), key.help().into());
+        (key.name(), schema)
+    };
+    let own = own.iter().map(|&name| (name, scalar_schema()));
+    let properties: BTreeMap<_, _> = own.chain(Key::ALL.iter().map(describe)).collect();
     json_schema!({"type": "object", "properties": properties, "additionalProperties": false})
 }
 

@@ -16,8 +16,10 @@ use anyhow::{Context, Result};
 use chrono::Utc;
 
 use crate::config::{Config, Launcher};
+use crate::disk::RealDisk;
 use crate::engine::{Engine, Notice, VaultState};
 use crate::format::to_json;
+use crate::log::{self, OrLog};
 use crate::note::Note;
 use crate::paths::{self, Paths};
 use crate::process::Waker;
@@ -48,14 +50,17 @@ fn binding(session: &str) -> Result<PathBuf> {
 }
 
 pub fn bind(session: &str, paths: &Paths) -> Result<()> {
-    fs_err::create_dir_all(paths::make_state_home()?.join("conversations"))?;
-    Ok(fs_err::write(binding(session)?, to_json(paths))?)
+    paths::make_state_home()?;
+    Ok(crate::disk::write_atomically(&binding(session)?, to_json(paths))?)
 }
 
 /// Moves the conversation's loop on. `answer` is the agent's, if it has just finished an iteration.
 pub fn advance(session: &str, answer: Option<String>) -> Result<Next> {
     let path = binding(session)?;
-    let Ok(file) = std::fs::File::open(&path) else { return Ok(Next::default()) };
+    if !path.try_exists()? {
+        return Ok(Next::default());
+    }
+    let file = fs_err::File::open(&path)?.into_file();
     file.lock()?;
     let paths: Paths = serde_json::from_reader(&file).with_context(|| format!("cannot read {}", path.display()))?;
     // Whatever the host prefers, the agent is the conversation: here, and one task at a time.
@@ -65,14 +70,16 @@ pub fn advance(session: &str, answer: Option<String>) -> Result<Next> {
         parallel: NonZeroUsize::MIN,
         ..Config::load(&paths.config)?
     };
-    let mut vault_state = paths.vault_state_with(config, Some(session.into()), false)?;
-    vault_state.has_program = |_| true;
-    let host = vault_state.host.clone();
+    let mut vault_state = paths.vault_state_with(config, Some(session.into()), RealDisk::default())?;
+    vault_state.has_program = Box::new(|_| true);
+    let store = vault_state.store.clone();
+    store.make_root()?;
+    log::start(&store.log());
     let mut engine = Engine::open(vault_state, ConversationRunner::new(answer), false, fastrand::u64(..), Utc::now())?;
     let next = run(&mut engine)?;
     if !has_work(engine.vault_state())? {
         fs_err::remove_file(path)?;
-        _ = fs_err::remove_file(Journal::of(&host, Some(session)).path());
+        store.disk().remove(&Journal::of(&store, Some(session)).path()).or_log("remove the conversation's journal");
     }
     Ok(Next { vault: paths.vault, ..next })
 }
@@ -80,7 +87,7 @@ pub fn advance(session: &str, answer: Option<String>) -> Result<Next> {
 /// Whether the conversation has a loop, or a note that may yet become one.
 fn has_work(vault_state: &VaultState) -> Result<bool> {
     let is_own = |listed: &Listed| {
-        let content = vault_state.vault.read(&listed.task).ok().flatten();
+        let content = vault_state.vault.read(&listed.task).or_log("read a note").flatten();
         let note = content.and_then(|content| Note::read(&content.bytes).ok());
         note.is_some_and(|note| note.conversation == vault_state.conversation)
     };
@@ -96,6 +103,7 @@ fn run(engine: &mut Engine<ConversationRunner>) -> Result<Next> {
     loop {
         engine.turn(Utc::now())?;
         for notice in engine.take_notices() {
+            notice.log();
             match notice {
                 Notice::Changed { status, .. } => next.status = Some(*status),
                 Notice::Problem(problem) => next.remarks.push(problem),

@@ -1,4 +1,4 @@
-//! A crew whose iterations are done by the conversation. Checks and the rest go to a supervisor.
+//! Has the conversation do the iterations. Checks and the rest go to a supervisor.
 
 use std::io;
 use std::path::PathBuf;
@@ -7,7 +7,8 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::format::json_line;
-use crate::machine::Time;
+use crate::log::OrLog;
+use crate::machine::{LoopId, Time};
 use crate::process::Waker;
 use crate::supervisor::{Job, JobEvent, JobId, JobRunner, Pool, Work};
 
@@ -52,7 +53,7 @@ impl ConversationRunner {
         }
         self.jobs_out += 1;
         // The machine may have been restarted since the first ticket. Without one the job is refused.
-        _ = self.pool.offer(&job.id);
+        self.pool.offer(&job.id).or_log("offer the job");
         self.pool.start(job);
     }
 }
@@ -78,7 +79,9 @@ impl JobRunner for ConversationRunner {
     }
 
     fn recover(&mut self, id: JobId) {
-        let job = std::fs::read(parked(&id)).ok().and_then(|json| serde_json::from_slice::<Job>(&json).ok());
+        // Without it the iteration is given back, and its prompt is sent again.
+        let read = || anyhow::Ok(serde_json::from_slice::<Job>(&fs_err::read(parked(&id))?)?);
+        let job = read().or_log("read the open iteration");
         match job.filter(|job| job.id == id) {
             Some(job) if let Some(answer) = self.answer.take() => self.conclude(job, answer),
             Some(job) => self.open = Some(job),
@@ -89,13 +92,14 @@ impl JobRunner for ConversationRunner {
         }
     }
 
-    fn end(&mut self, loop_id: &str) {
+    fn end(&mut self, loop_id: &LoopId) {
         // The conversation cannot be interrupted from here; its iteration just stops counting.
-        let Some(mut job) = self.open.take_if(|job| job.id.loop_id == loop_id) else {
+        let Some(mut job) = self.open.take_if(|job| job.id.loop_id == *loop_id) else {
             return self.pool.end(loop_id);
         };
         if let Work::Iterate(round) = &mut job.work {
-            (round.check, self.prompt) = (None, None);
+            round.check = None;
+            self.prompt = None;
         }
         self.conclude(job, String::new());
     }

@@ -4,10 +4,15 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use serde::de::DeserializeOwned;
+use serde::Serialize;
 
 use super::{Content, Disk, FolderEntry, Meta, Rename, WriteAt};
+use crate::format::{self, FORMAT, Stored, Unreadable, Versioned};
+use crate::log::OrLog;
 use crate::note::{self, name};
+
+/// Far above any JSON file that Ralph writes.
+pub const STORED_BYTES: u64 = 16 << 20;
 
 #[derive(Clone)]
 pub struct Folder {
@@ -36,6 +41,14 @@ impl Folder {
         self.disk.stat(&self.path(path))
     }
 
+    pub fn stat_root(&self) -> io::Result<Option<Meta>> {
+        self.disk.stat(&self.root)
+    }
+
+    pub fn make_root(&self) -> io::Result<()> {
+        self.disk.make_folder(&self.root)
+    }
+
     pub fn exists(&self, path: &str) -> io::Result<bool> {
         Ok(self.stat(path)?.is_some())
     }
@@ -49,9 +62,40 @@ impl Folder {
         Ok(self.disk.read(&self.path(path), bytes)?.map(|content| content.bytes))
     }
 
-    /// A file that is torn counts as absent: use this only for what can be made again.
-    pub fn read_json<T: DeserializeOwned>(&self, path: &str) -> io::Result<Option<T>> {
-        Ok(self.read_last(path, u64::MAX)?.and_then(|bytes| serde_json::from_slice(&bytes).ok()))
+    /// Reads a whole file, and refuses one of more than `limit` bytes unread.
+    pub fn read_whole(&self, path: &str, limit: u64) -> io::Result<Option<Vec<u8>>> {
+        match self.stat(path)? {
+            None => Ok(None),
+            Some(meta) if meta.len <= limit => self.read_last(path, limit),
+            Some(_) => {
+                let (path, limit) = (self.path(path), limit >> 20);
+                let fault =
+                    format!("{} has more than {limit} MiB, so Ralph did not write it; move it away", path.display());
+                Err(io::Error::new(ErrorKind::FileTooLarge, fault))
+            }
+        }
+    }
+
+    /// Reads a file that Ralph has stored. One that cannot be read is an error, never absent.
+    pub fn read_stored<T: Stored>(&self, path: &str) -> io::Result<Option<T>> {
+        self.try_stored(path)?.transpose().map_err(|fault| fault.in_file(&self.path(path)))
+    }
+
+    /// The same for a copy of what is kept elsewhere, which counts as absent if it is torn.
+    pub fn read_stored_copy<T: Stored>(&self, path: &str) -> io::Result<Option<T>> {
+        match self.try_stored(path)? {
+            Some(Err(Unreadable::Torn(error))) => Ok(Err(error).or_log(&format!("read {path}"))),
+            stored => stored.transpose().map_err(|fault| fault.in_file(&self.path(path))),
+        }
+    }
+
+    fn try_stored<T: Stored>(&self, path: &str) -> io::Result<Option<Result<T, Unreadable>>> {
+        Ok(self.read_whole(path, STORED_BYTES)?.map(|bytes| format::decode(&bytes, FORMAT)))
+    }
+
+    /// Stores a value under today's format, so that a power cut cannot undo it.
+    pub fn write_stored(&self, path: &str, value: &impl Serialize) -> io::Result<()> {
+        self.replace_durably(path, format::to_json(&Versioned::new(value)))
     }
 
     /// A folder that is absent has no entries.
@@ -119,6 +163,10 @@ impl Folder {
     fn through_draft(&self, path: &str, bytes: &[u8], commit: impl Fn(&str) -> io::Result<()>) -> io::Result<()> {
         let draft = format!("./{}/.ralph-{}.tmp", name::parent(path), std::process::id()).replace("//", "/");
         let draft = draft.trim_start_matches("./");
-        self.write(draft, WriteAt::Whole, bytes).and_then(|()| commit(draft)).inspect_err(|_| _ = self.remove(draft))
+        let written = self.write(draft, WriteAt::Whole, bytes).and_then(|()| commit(draft));
+        if written.is_err() {
+            self.remove(draft).or_log("remove a draft");
+        }
+        written
     }
 }

@@ -8,11 +8,11 @@ mod real;
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub use folder::Folder;
+pub use folder::{Folder, STORED_BYTES};
 pub use real::{RealDisk, write_atomically};
 
 use crate::machine::Time;
-use crate::machine::tracked::FileIdentity;
+use crate::machine::tracked::{FileFacts, FileIdentity};
 
 pub trait Disk {
     /// Does not follow a link at the end of the path; nor does `read`.
@@ -82,9 +82,20 @@ pub struct FolderEntry {
     pub inode: u64,
 }
 
+/// The top of the git checkout that a folder lies in. A `.git` that git would pass over is none.
+pub fn repository_top(disk: &dyn Disk, folder: &Path) -> Option<PathBuf> {
+    let is_top = |folder: &&Path| {
+        let git = folder.join(".git");
+        let is_pointer =
+            || disk.read(&git, 4096).is_ok_and(|file| file.is_some_and(|it| it.bytes.starts_with(b"gitdir:")));
+        matches!(disk.stat(&git), Ok(Some(_))) && (matches!(disk.stat(&git.join("HEAD")), Ok(Some(_))) || is_pointer())
+    };
+    folder.ancestors().find(is_top).map(Into::into)
+}
+
 impl Meta {
     /// Inodes are used again at once, so without a time of birth they prove nothing.
-    pub fn identity(&self) -> Option<(u64, i64)> {
+    pub fn lasting_inode(&self) -> Option<(u64, i64)> {
         Some((self.inode, self.born?.timestamp_nanos_opt()?))
     }
 
@@ -95,7 +106,13 @@ impl Meta {
 }
 
 impl Content {
-    pub fn mark(&self) -> FileIdentity {
-        FileIdentity { identity: self.meta.identity(), digest: crate::text::digest(&self.bytes) }
+    pub fn identity(&self) -> FileIdentity {
+        FileIdentity { inode: self.meta.lasting_inode(), digest: crate::text::digest(&self.bytes) }
+    }
+
+    pub fn facts(&self) -> FileFacts {
+        let Meta { modified, changed, .. } = self.meta;
+        let (appeared, is_being_written) = (self.meta.appeared(), self.is_being_written);
+        FileFacts { identity: self.identity(), modified, changed, appeared, is_being_written }
     }
 }

@@ -100,7 +100,7 @@ impl Disk for RealDisk {
         };
         match renameat_with(CWD, from, CWD, to, flags) {
             // NFS and most of FUSE know neither flag. There a moment passes between look and move.
-            Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => match (how, self.read(to, u64::MAX)?) {
+            Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => match (how, self.read(to, super::STORED_BYTES)?) {
                 (Rename::Exchange, Some(old)) => fs::rename(from, to).and_then(|()| fs::write(from, old.bytes)),
                 (Rename::Exchange, None) => Err(ErrorKind::NotFound.into()),
                 _ if self.stat(to)?.is_some() => Err(ErrorKind::AlreadyExists.into()),
@@ -157,6 +157,6 @@ fn meta(metadata: &std::fs::Metadata) -> Meta {
 pub fn write_atomically(path: &Path, bytes: impl AsRef<[u8]>) -> io::Result<()> {
     let (folder, name) = path.parent().zip(path.file_name().and_then(OsStr::to_str)).ok_or(ErrorKind::InvalidInput)?;
     let folder = Folder::new(Rc::new(RealDisk::default()), folder.into());
-    folder.make_folder("")?;
+    folder.make_root()?;
     folder.replace(name, bytes)
 }

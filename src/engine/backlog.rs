@@ -3,9 +3,9 @@
 use anyhow::Result;
 
 use super::VaultState;
-use super::inbox::Standing;
 use crate::machine::Time;
-use crate::machine::ask::Answer;
+use crate::machine::inbox::Standing;
+use crate::machine::request::Answer;
 use crate::vault::layout::{HISTORY, STATE};
 use crate::vault::record::{Record, backlog_key};
 use crate::vault::request::{self, RequestNote};
@@ -23,7 +23,7 @@ impl VaultState {
         let entries = std::mem::take(&mut self.inbox).entries;
         let tasks =
             entries.iter().filter(|(_, entry)| !matches!(entry.standing, Standing::Held(_) | Standing::AlreadyRun(_)));
-        let keys = entries.iter().filter_map(|(path, entry)| Some(backlog_key(path, entry.mark?.digest)));
+        let keys = entries.iter().filter_map(|(path, entry)| Some(backlog_key(path, entry.identity?.digest)));
         let record = Record {
             owner: None,
             backlog: if tasks.count() > BACKLOG_FROM { keys.collect() } else { Default::default() },

@@ -4,12 +4,13 @@ use anyhow::Result;
 use chrono::TimeDelta;
 
 use super::{Engine, Notice};
-use crate::machine::ask::Answer;
+use crate::machine::request::Answer;
 use crate::machine::{GRACE, RECHECK, Time};
+use crate::note::VaultPath;
 use crate::supervisor::JobRunner;
 use crate::text;
 use crate::vault::dashboard;
-use crate::vault::layout::{DASHBOARD, FOLDERS, HISTORY, INBOX, STATE, ended_folder};
+use crate::vault::layout::{DASHBOARD, FOLDERS, HISTORY, STATE, ended_folder};
 use crate::vault::record::Record;
 use crate::vault::request::{self, BACKLOG};
 
@@ -32,7 +33,8 @@ impl Chores {
     }
 
     pub fn mark_dirty(&mut self) {
-        (self.is_dirty, self.has_dirty_requests) = (true, true);
+        self.is_dirty = true;
+        self.has_dirty_requests = true;
     }
 
     pub fn mark_requests_dirty(&mut self) {
@@ -50,20 +52,22 @@ impl Chores {
 }
 
 impl<C: JobRunner> Engine<C> {
-    pub(super) fn keep_house(&mut self) {
-        let done = self.do_chores();
+    pub(super) fn do_chores(&mut self) {
+        let done = self.try_chores();
         if self.report(STATE, done).is_none() {
-            (self.chores.mend_at, self.chores.dashboard_at) = (Some(self.now + RECHECK), None);
+            self.chores.mend_at = Some(self.now + RECHECK);
+            self.chores.dashboard_at = None;
         }
     }
 
-    fn do_chores(&mut self) -> Result<()> {
+    fn try_chores(&mut self) -> Result<()> {
         let (now, chores) = (self.now, &mut self.chores);
         let mends = chores.mend_at.take_if(|at| *at <= now).is_some();
         let is_dirty = std::mem::take(&mut chores.is_dirty);
         let has_dirty_requests = std::mem::take(&mut chores.has_dirty_requests);
         if self.ownership.owner.is_none() {
-            (chores.mend_at, chores.dashboard_at) = (None, None);
+            chores.mend_at = None;
+            chores.dashboard_at = None;
         } else if mends {
             self.mend()?;
         } else if is_dirty && !self.is_whole()? {
@@ -110,7 +114,7 @@ impl<C: JobRunner> Engine<C> {
         match backlog {
             Some((Answer::Approved { .. }, _)) => {
                 self.keep_record(Record { owner: self.ownership.owner.clone(), ..Record::default() })?;
-                self.notice(INBOX);
+                self.rescan();
             }
             Some((Answer::Unposted, count @ 1..)) => {
                 let tasks = text::count(count as u64, "task");
@@ -122,14 +126,17 @@ impl<C: JobRunner> Engine<C> {
         }
         let (vault, loops) = (&self.vault_state.vault, &self.vault_state.journaled.loops);
         for file in vault.pending()? {
-            let id = request::loop_id(&file).unwrap_or_default();
+            let Some(id) = &request::loop_id(&file) else { continue };
             let is_stale = match loops.get(id) {
                 Some(state) => state.request().is_none_or(|asked| request::file_name(id, asked) != file),
-                None if id == BACKLOG => self.ownership.owner.is_some() && !backlog_waits,
+                None if id.as_str() == BACKLOG => self.ownership.owner.is_some() && !backlog_waits,
                 None => vault.exists(&ended_folder(id))?,
             };
             if is_stale {
-                vault.retire(&file, &if id == BACKLOG { HISTORY.into() } else { vault.loop_folder(id)? })?;
+                vault.retire(
+                    &file,
+                    &if id.as_str() == BACKLOG { VaultPath::new(HISTORY) } else { vault.loop_folder(id)? },
+                )?;
             }
         }
         self.chores.outdate_dashboard(self.now);
@@ -139,7 +146,7 @@ impl<C: JobRunner> Engine<C> {
     /// Rewrites the dashboard, if it would say anything new.
     pub fn write_dashboard(&mut self, is_watching: bool) -> Result<()> {
         let vault_state = &self.vault_state;
-        let ended = vault_state.host.recent_history(&vault_state.vault, FINISHED_SHOWN)?;
+        let ended = vault_state.store.recent_history(&vault_state.vault, FINISHED_SHOWN)?;
         let body = dashboard::body(&vault_state.overview(self.now)?, &ended, is_watching);
         if !vault_state.vault.read(DASHBOARD)?.is_some_and(|old| old.bytes.ends_with(body.as_bytes())) {
             vault_state.vault.replace(DASHBOARD, dashboard::page(&body, self.now))?;

@@ -2,9 +2,9 @@
 
 use super::Engine;
 use crate::format::to_json;
-use crate::machine::Loop;
-use crate::note::name;
-use crate::vault::layout::{self, Concern};
+use crate::machine::{Loop, LoopId};
+use crate::note::{VaultPath, name};
+use crate::vault::layout::{self, Concern, INBOX, STATE};
 use crate::vault::request;
 use crate::vault::status::StatusFile;
 
@@ -12,12 +12,17 @@ use crate::vault::status::StatusFile;
 const LEADS_KEPT: usize = 64;
 
 impl<C> Engine<C> {
-    /// Something may have changed at this path of the vault. The empty path is all of it.
-    pub fn notice(&mut self, path: &str) {
+    /// Anything may have changed.
+    pub fn rescan(&mut self) {
+        self.notice(&VaultPath::new(INBOX));
+    }
+
+    /// Something may have changed at this path.
+    pub fn notice(&mut self, path: &VaultPath) {
         match layout::concern(path) {
             Concern::Folder => {
-                if path.is_empty() || path == layout::INBOX {
-                    self.vault_state.inbox.mark_dirty(layout::INBOX);
+                if path.as_str() == INBOX {
+                    self.vault_state.inbox.mark_dirty(path);
                 }
                 self.live.values_mut().for_each(|live| live.has_searched = false);
                 self.chores.mark_dirty();
@@ -26,38 +31,43 @@ impl<C> Engine<C> {
             Concern::Flag => self.mark_all_dirty(),
             Concern::Own => self.chores.mark_dirty(),
             Concern::Inbox => {
-                self.vault_state.inbox.mark_dirty(path);
-                self.mark_dirty_where(|state| {
-                    [Some(&state.note), state.watched.as_ref()]
-                        .iter()
-                        .flatten()
-                        .any(|trail| trail.path.starts_with(path))
+                // A folder becomes a vault of its own, or ceases to be one, with its `Ralph_State/`.
+                let folder = Some(path).filter(|path| name::file_name(path) == STATE).map(|path| name::parent(path));
+                self.vault_state.inbox.mark_dirty(&folder.map_or(path.clone(), VaultPath::new));
+                self.mark_dirty_where(|Loop { task, .. }| {
+                    task.watched.iter().chain([&task.note]).any(|file| file.path.starts_with(path.as_str()))
                 });
             }
             Concern::Filed => {
                 self.vault_state.inbox.mark_dependents_dirty(path);
-                self.leads.extend((self.leads.len() < LEADS_KEPT).then(|| path.into()));
+                if self.leads.len() < LEADS_KEPT {
+                    self.leads.push(path.clone());
+                }
                 let file = name::file_name(path);
-                let bears_name = |state: &Loop| state.id == file || name::file_name(&state.note.path) == file;
-                self.mark_dirty_where(|state| state.away.is_some() || state.watched.is_some() || bears_name(state));
+                self.mark_dirty_where(|Loop { id, task, .. }| {
+                    task.away.is_some()
+                        || task.watched.is_some()
+                        || [id, name::file_name(&task.note.path)].contains(&file)
+                });
             }
             Concern::Request => {
                 self.chores.mark_requests_dirty();
-                self.dirty.extend(request::loop_id(name::file_name(path)).map(Into::into));
+                self.dirty.extend(request::loop_id(name::file_name(path)));
             }
-            Concern::Loop(id) if self.is_own_status(id, path) => {}
-            Concern::Loop(id) => self.dirty.extend([id.into()]),
+            Concern::Loop(id) => {
+                if !self.is_own_status(&id, path) {
+                    self.dirty.insert(id);
+                }
+            }
             Concern::Nothing => {}
         }
     }
 
     /// Whether an event is only the echo of Ralph's own write.
-    fn is_own_status(&self, id: &str, path: &str) -> bool {
-        let is_current = |state| {
-            self.vault_state
-                .vault
-                .read(path)
-                .is_ok_and(|found| found.is_some_and(|found| found.bytes == to_json(&StatusFile::of(state)).as_bytes()))
+    fn is_own_status(&self, id: &LoopId, path: &VaultPath) -> bool {
+        let is_current = |state| match self.vault_state.vault.read(path) {
+            Ok(Some(found)) => found.bytes == to_json(&StatusFile::of(state)).as_bytes(),
+            Ok(None) | Err(_) => false,
         };
         name::file_name(path) == layout::STATUS && self.vault_state.journaled.loops.get(id).is_some_and(is_current)
     }
@@ -68,9 +78,8 @@ impl<C> Engine<C> {
     }
 
     pub(super) fn mark_dirty_where(&mut self, concerned: impl Fn(&Loop) -> bool) {
-        self.dirty.extend(
-            self.vault_state.journaled.loops.values().filter(|state| concerned(state)).map(|state| state.id.clone()),
-        );
+        let loops = self.vault_state.journaled.loops.values();
+        self.dirty.extend(loops.filter(|state| concerned(state)).map(|state| state.id.clone()));
     }
 
     pub(super) fn mark_queue_dirty(&mut self) {

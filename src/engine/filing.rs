@@ -1,106 +1,84 @@
 //! Putting an ended loop away. Every step can be repeated, so a crash in between does no harm.
 
+use std::io;
+
 use anyhow::Result;
 
 use super::{Engine, Live};
 use crate::format::to_json;
-use crate::machine::facts::Whereabouts;
+use crate::machine::filing::NoteFiling;
 use crate::machine::outcome::Changes;
-use crate::machine::state::{Place, Verdict};
-use crate::machine::{Facts, GRACE, Loop, Phase, RECHECK, Status};
-use crate::note::name;
-use crate::store::Finished;
+use crate::machine::pipeline::Verdict;
+use crate::machine::{Facts, Loop, Phase};
+use crate::note::{VaultPath, name};
 use crate::supervisor::JobRunner;
-use crate::vault::layout::{LOOP_STATE, REPORT, STATUS, done_path, ended_folder, live_folder};
+use crate::vault::layout::{CONTROL, LOOP_STATE, REPORT, RESULT, STATUS, done_path, ended_folder, live_folder};
 use crate::vault::report;
 use crate::vault::status::StatusFile;
 
 impl<C: JobRunner> Engine<C> {
     pub(super) fn file(&mut self, state: &Loop, facts: &Facts, live: &mut Live) -> Result<()> {
-        let Phase::Ended(verdict, changes) = &state.phase else { return Ok(()) };
+        let Phase::Ended { verdict, changes } = &state.phase else { return Ok(()) };
         let (vault, id) = (&self.vault_state.vault, &state.id);
         let is_filed = vault.ended_status(id)?.is_some() && !vault.exists(&live_folder(id))?;
         if !is_filed {
-            // A note that is left behind would start again, so a save is waited for.
-            let settled_at = state.shown.finished_at.unwrap_or_default() + GRACE;
-            live.plan.due = match facts.note {
-                Whereabouts::BeingWritten => Some(self.now + RECHECK),
-                Whereabouts::Missing if self.now < settled_at => Some(settled_at),
-                _ => None,
-            };
-            if live.plan.due.is_some() {
-                return Ok(());
+            match state.note_filing(verdict, &facts.note, self.now) {
+                NoteFiling::WaitUntil(time) => {
+                    live.timers.due_by(time);
+                    return Ok(());
+                }
+                filing => self.put_away(state, verdict, changes, filing)?,
             }
-            self.put_away(state, verdict, changes, &facts.note)?;
         }
-        self.vault_state.host.release(id, &state.origin)?;
+        self.vault_state.store.release(id, &state.task.origin)?;
         self.journal.forget(&self.vault_state.journaled, id)?;
         self.vault_state.journaled.loops.remove(id);
 
         self.announce(state, true);
-        self.vault_state.inbox.mark_dirty(&state.note.path);
-        [&state.note.path, &state.origin]
-            .into_iter()
-            .for_each(|path| self.vault_state.inbox.mark_dependents_dirty(path));
-        state.watched.iter().for_each(|trail| self.vault_state.inbox.mark_watched_dirty(&trail.path));
+        let (inbox, task) = (&mut self.vault_state.inbox, &state.task);
+        inbox.mark_dirty(&task.note.path);
+        inbox.mark_dependents_dirty(&task.note.path);
+        inbox.mark_dependents_dirty(&task.origin);
+        if let Some(watched) = &task.watched {
+            inbox.mark_watched_dirty(&watched.path);
+        }
         self.chores.mark_requests_dirty();
         self.make_room();
         Ok(())
     }
 
-    fn put_away(&self, state: &Loop, verdict: &Verdict, changes: &Changes, note: &Whereabouts) -> Result<()> {
-        let (vault, host, id) = (&self.vault_state.vault, &self.vault_state.host, &state.id);
+    fn put_away(&self, state: &Loop, verdict: &Verdict, changes: &Changes, filing: NoteFiling) -> io::Result<()> {
+        let (vault, store, id) = (&self.vault_state.vault, &self.vault_state.store, &state.id);
         let folder = vault.loop_folder(id)?;
         vault.make_folder(&folder)?;
-        let filed_at = self.move_note(state, verdict, note, &folder)?;
-        let filed_at = filed_at.map(|path| path.replacen(&live_folder(id), &ended_folder(id), 1));
+        let once_archived =
+            |path: VaultPath| name::below(&folder, &path).map_or(path.clone(), |it| ended_folder(id).join(it));
+        let filed_at = self.move_note(filing, &folder)?.map(once_archived);
 
-        let status = StatusFile::of(state);
-        let repository =
-            if let Some(Place::Worktree { repository, .. }) = &state.place { Some(repository.clone()) } else { None };
-        host.add_finished(Finished {
-            id: id.clone(),
-            task: state.note.path.clone(),
-            filed_at: filed_at.clone(),
-            status: verdict.status,
-            at: status.finished_at.unwrap_or(self.now),
-            digests: state.note.mark.map(|mark| mark.digest).into_iter().chain([state.origin_digest]).collect(),
-            answer: state.handover.answer.clone(),
-            branch: repository.zip(changes.branch.as_ref().map(|branch| branch.name.clone())),
-        })?;
-
-        let report = report::render(state, changes, &host.outcomes(id)?, filed_at.as_deref());
-        vault.replace_durably(&format!("{folder}/{REPORT}"), report)?;
-        vault.remove(&format!("{folder}/{LOOP_STATE}"))?;
-        vault.replace_durably(&format!("{folder}/{STATUS}"), to_json(&status))?;
-        Ok(host.archive(vault, &status)?)
+        let (result, status) = (state.result(verdict, changes, filed_at), StatusFile::of(state));
+        store.add_result(&result)?;
+        vault.write_stored(&folder.join(RESULT), &result)?;
+        let report = report::render(state, changes, &store.outcomes(id)?, result.filed_at.as_deref());
+        vault.replace_durably(&folder.join(REPORT), report)?;
+        vault.remove(&folder.join(LOOP_STATE))?;
+        vault.replace_durably(&folder.join(STATUS), to_json(&status))?;
+        store.archive(vault, &status)
     }
 
     /// Returns where the note lies now, if that is known.
-    fn move_note(&self, state: &Loop, verdict: &Verdict, note: &Whereabouts, folder: &str) -> Result<Option<String>> {
-        let succeeded = verdict.status == Status::Succeeded;
-        let (from, stays) = match note {
-            // Another text has come under its name since the verdict, and that is a new task.
-            Whereabouts::Here { mark, .. } if !state.note.mark.is_some_and(|own| own.resembles(*mark)) => {
-                return Ok(None);
-            }
-            Whereabouts::Missing | Whereabouts::BeingWritten => return Ok(None),
-            Whereabouts::Here { path, .. } => (path, false),
-            Whereabouts::Done(path) => (path, succeeded || verdict.note_stays),
-            Whereabouts::History(path) => (path, succeeded || name::parent(path) == folder),
-            Whereabouts::Elsewhere(path) => (path, true),
+    fn move_note(&self, filing: NoteFiling, folder: &VaultPath) -> io::Result<Option<VaultPath>> {
+        let vault = &self.vault_state.vault;
+        let (from, to) = match filing {
+            NoteFiling::Nothing | NoteFiling::WaitUntil(_) => return Ok(None),
+            NoteFiling::Leave(path) => return vault.sync(name::parent(path)).map(|()| Some(path.clone())),
+            NoteFiling::ToDone(path) => (path, done_path(path)),
+            NoteFiling::ToLoopFolder(path) => match name::file_name(path) {
+                file if [REPORT, CONTROL].iter().any(|own| own.eq_ignore_ascii_case(file)) => {
+                    (path, folder.join(&format!("{}-2.md", name::stem(file))))
+                }
+                file => (path, folder.join(file)),
+            },
         };
-        if stays {
-            self.vault_state.vault.sync(name::parent(from))?;
-            return Ok(Some(from.clone()));
-        }
-        let file = name::file_name(from);
-        let is_ralphs = [REPORT, crate::vault::layout::CONTROL].iter().any(|own| own.eq_ignore_ascii_case(file));
-        let to = match succeeded {
-            true => done_path(from),
-            false if is_ralphs => format!("{folder}/{}-2.md", name::stem(file)),
-            false => format!("{folder}/{file}"),
-        };
-        Ok(Some(self.vault_state.vault.move_aside(from, &to)?))
+        vault.move_aside(from, &to).map(|to| Some(VaultPath::new(to)))
     }
 }

@@ -9,14 +9,16 @@ mod backlog;
 mod chores;
 mod dirty;
 mod filing;
-mod folders;
 mod host_facts;
 mod inbox;
 mod job;
+mod lookups;
+mod notice;
 mod observe;
 mod overview;
 mod ownership;
 mod prompt;
+mod publish;
 mod reconcile;
 mod vault_state;
 
@@ -24,15 +26,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
-use crate::config::Config;
-use crate::machine::facts::Shutdown;
+use crate::config::{Config, Launcher};
+use crate::machine::facts::{JobQueue, Shutdown};
 use crate::machine::outcome::Outcome;
-use crate::machine::state::Stage;
-use crate::machine::{Decision, GRACE, Status, Time};
+use crate::machine::{GRACE, LoopId, Status, Time, Timers};
+use crate::note::VaultPath;
 use crate::store::Journal;
 use crate::supervisor::{JobEvent, JobRunner};
-use crate::vault::status::StatusFile;
 use chores::Chores;
+pub use notice::Notice;
 use ownership::Ownership;
 pub use prompt::Prompts;
 pub use vault_state::{Inspection, VaultState};
@@ -43,12 +45,13 @@ pub struct Engine<C> {
     journal: Journal,
     prompts: Prompts,
     /// What is known of each loop beside its state. All of it can be found out again.
-    live: BTreeMap<String, Live>,
+    live: BTreeMap<LoopId, Live>,
     /// The loops to look at in the next turn.
-    dirty: BTreeSet<String>,
-    leads: Vec<String>,
+    dirty: BTreeSet<LoopId>,
+    /// Files that have just been filed, any of which may be a missing note.
+    leads: Vec<VaultPath>,
     /// Whether, and when, to look at the queue again.
-    admission: Decision,
+    admission: Timers,
     ownership: Ownership,
     chores: Chores,
     shutdown: Option<Shutdown>,
@@ -63,59 +66,60 @@ pub struct Engine<C> {
 #[derive(Default)]
 struct Live {
     outcome: Option<Outcome>,
-    queued: bool,
+    queued: Option<JobQueue>,
     /// When to take up the job that an earlier engine left out.
     recover_at: Option<Time>,
-    plan: Decision,
+    timers: Timers,
+    waits_for_room: bool,
     /// The revision that the loop's folder has a copy of, and since when.
     published: Option<(u64, Time)>,
     /// Since when files of Ralph's have been missing from that folder.
     damaged_since: Option<Time>,
     /// Where the note was last found, if that is none of the usual places.
-    lead: Option<String>,
+    lead: Option<VaultPath>,
     has_searched: bool,
 }
 
-/// Something for a person to know.
-#[derive(Debug)]
-pub enum Notice {
-    /// A loop's status, its reason or its iteration has changed.
-    Changed {
-        status: Box<StatusFile>,
-        is_new_status: bool,
-    },
-    Said(String),
-    Problem(String),
-}
-
 impl<C: JobRunner> Engine<C> {
-    /// Takes the vault in hand, and takes up the jobs that an earlier engine left out.
+    /// Takes ownership of the vault, and takes up the jobs that an earlier engine left out.
     pub fn open(mut vault_state: VaultState, runner: C, take_over: bool, seed: u64, now: Time) -> Result<Self> {
-        vault_state.journaled.loops.retain(|_, state| state.conversation == vault_state.conversation);
+        vault_state.journaled.loops.retain(|_, state| state.task.conversation == vault_state.conversation);
         // A restart is how people say that they have logged in.
-        vault_state.journaled.ledger.retry_logins();
+        vault_state.journaled.usage.retry_logins();
         let ownership = Ownership::take(&mut vault_state, take_over, now)?;
+        let mut journal = Journal::of(&vault_state.store, vault_state.conversation.as_deref());
+        if vault_state.conversation.is_none() {
+            if vault_state.store.moved_from().is_some() {
+                journal.rewrite(&vault_state.journaled)?;
+            }
+            vault_state.store.remember_location(&vault_state.vault)?;
+        }
         let (mut live, mut notices) = (BTreeMap::new(), Vec::new());
+        let is_on_cluster = matches!(vault_state.config.launcher, Launcher::Slurm { .. });
         for (id, state) in &vault_state.journaled.loops {
             let is_foreign = vault_state.imported.contains(id);
-            let recover_at = state.stage().map(|_| if is_foreign { ownership.sole_from().max(now) } else { now });
+            let recover_at = state.has_job().then(|| if is_foreign { ownership.sole_from().max(now) } else { now });
             if recover_at > Some(now) {
                 notices.push(Notice::Said(format!("{id}: giving the machine that ran it time to stand down")));
             }
             live.insert(
                 id.clone(),
-                Live { recover_at, queued: state.shown.status == Status::Waiting, ..Live::default() },
+                Live {
+                    recover_at,
+                    queued: (state.shown.status == Status::Waiting && is_on_cluster).then_some(JobQueue::Cluster),
+                    ..Live::default()
+                },
             );
         }
         let mut engine = Self {
             runner,
-            journal: Journal::of(&vault_state.host, vault_state.conversation.as_deref()),
+            journal,
             prompts: Prompts::new(vault_state.config.prompt.as_deref())?,
             live,
             vault_state,
             dirty: BTreeSet::new(),
             leads: Vec::new(),
-            admission: Decision::default(),
+            admission: Timers::default(),
             ownership,
             chores: Chores::all_due(now),
             shutdown: None,
@@ -125,7 +129,7 @@ impl<C: JobRunner> Engine<C> {
             ids: fastrand::Rng::with_seed(seed),
             now,
         };
-        engine.notice("");
+        engine.rescan();
         Ok(engine)
     }
 
@@ -133,14 +137,15 @@ impl<C: JobRunner> Engine<C> {
         &self.vault_state
     }
 
-    pub fn hear(&mut self, events: JobEvent) {
-        let (id, queued, outcome) = match events {
-            JobEvent::Queued { loop_id } => (loop_id, true, None),
-            JobEvent::Began { loop_id } => (loop_id, false, None),
-            JobEvent::Ended { loop_id, outcome } => (loop_id, false, Some(outcome)),
+    pub fn hear(&mut self, event: JobEvent) {
+        let (id, queued, outcome) = match event {
+            JobEvent::Queued { loop_id, queue } => (loop_id, Some(queue), None),
+            JobEvent::Began { loop_id } => (loop_id, None, None),
+            JobEvent::Ended { loop_id, outcome } => (loop_id, None, Some(outcome)),
         };
         if let Some(live) = self.live.get_mut(&id) {
-            (live.queued, live.outcome) = (queued, outcome);
+            live.queued = queued;
+            live.outcome = outcome;
             self.dirty.insert(id);
         }
     }
@@ -148,8 +153,8 @@ impl<C: JobRunner> Engine<C> {
     pub fn reconfigure(&mut self, config: Config) -> Result<()> {
         self.prompts = Prompts::new(config.prompt.as_deref())?;
         self.vault_state.config = config;
-        self.vault_state.journaled.ledger.retry_logins();
-        self.notice("");
+        self.vault_state.journaled.usage.retry_logins();
+        self.rescan();
         Ok(())
     }
 
@@ -161,7 +166,7 @@ impl<C: JobRunner> Engine<C> {
         }
     }
 
-    /// Looks at all that has been stirred or has come due, and acts on it.
+    /// Looks at all that is dirty or has come due, and acts on it.
     /// It fails only if this engine may no longer run the vault.
     pub fn turn(&mut self, now: Time) -> Result<()> {
         // What was due at once still is, if the clock has been set back.
@@ -169,8 +174,11 @@ impl<C: JobRunner> Engine<C> {
         if !self.check_ownership()? {
             return Ok(());
         }
-        let is_due = |plan: &Decision| plan.next().is_some_and(|at| at <= now.max(last));
-        self.dirty.extend(self.live.iter().filter(|(_, live)| is_due(&live.plan)).map(|(id, _)| id.clone()));
+        if self.vault_state.journaled.usage.follow_clock(now) {
+            self.mark_all_dirty();
+        }
+        let is_due = |timers: &Timers| timers.next().is_some_and(|at| at <= now.max(last));
+        self.dirty.extend(self.live.iter().filter(|(_, live)| is_due(&live.timers)).map(|(id, _)| id.clone()));
         self.read_inbox();
         self.reconcile_dirty();
         self.read_inbox();
@@ -178,18 +186,18 @@ impl<C: JobRunner> Engine<C> {
             self.admit();
         }
         self.leads.clear();
-        self.keep_house();
+        self.do_chores();
         Ok(())
     }
 
     /// When the next turn is wanted, if nothing happens before.
     pub fn next_turn(&self) -> Option<Time> {
-        if let Some(retry) = self.ownership.unavailable_until() {
-            return Some(retry);
+        if self.ownership.gone_since.is_some() {
+            return Some(self.now + GRACE);
         }
         let at_once = (!self.dirty.is_empty()).then_some(self.now);
-        let plans = self.plans().filter_map(Decision::next);
-        plans
+        let timers = self.timers().filter_map(Timers::next);
+        timers
             .chain(at_once)
             .chain(self.vault_state.inbox.next_look(self.now))
             .chain(self.chores.next_chore(self.now))
@@ -199,7 +207,11 @@ impl<C: JobRunner> Engine<C> {
     /// When work will go on by itself, jobs aside.
     pub fn next_due(&self) -> Option<Time> {
         let at_once = (!self.dirty.is_empty()).then_some(self.now);
-        self.plans().filter_map(|plan| plan.due).chain(at_once).chain(self.vault_state.inbox.next_due(self.now)).min()
+        self.timers()
+            .filter_map(|timers| timers.due)
+            .chain(at_once)
+            .chain(self.vault_state.inbox.next_due(self.now))
+            .min()
     }
 
     /// Whether nothing more will happen unless a person does something.
@@ -210,10 +222,10 @@ impl<C: JobRunner> Engine<C> {
     }
 
     pub fn has_jobs(&self) -> bool {
-        let is_out = |id: &String| {
-            self.live.get(id).is_some_and(|live| live.outcome.is_none() || !self.problems.contains_key(id))
+        let is_out = |id: &LoopId| {
+            self.live.get(id).is_some_and(|live| live.outcome.is_none() || !self.problems.contains_key(id.as_str()))
         };
-        self.vault_state.journaled.loops.values().any(|state| state.stage().is_some() && is_out(&state.id))
+        self.vault_state.journaled.loops.values().any(|state| state.has_job() && is_out(&state.id))
     }
 
     /// Whether a loop has ended badly since the engine was opened, or is left unfinished.
@@ -227,21 +239,21 @@ impl<C: JobRunner> Engine<C> {
         self.problems.values()
     }
 
+    /// Since when the vault has not been where it was.
+    pub fn vault_gone_since(&self) -> Option<Time> {
+        self.ownership.gone_since
+    }
+
     pub fn take_notices(&mut self) -> Vec<Notice> {
         std::mem::take(&mut self.notices)
     }
 
-    fn plans(&self) -> impl Iterator<Item = &Decision> {
-        self.live.values().map(|live| &live.plan).chain([&self.admission])
+    fn timers(&self) -> impl Iterator<Item = &Timers> {
+        self.live.values().map(|live| &live.timers).chain([&self.admission])
     }
 
     fn end_jobs(&mut self) {
-        let working = self
-            .vault_state
-            .journaled
-            .loops
-            .values()
-            .filter(|state| state.stage().is_some_and(|stage| *stage != Stage::Wrap));
+        let working = self.vault_state.journaled.loops.values().filter(|state| state.stage().is_some());
         working.for_each(|state| self.runner.end(&state.id));
     }
 

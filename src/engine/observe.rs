@@ -4,11 +4,12 @@ use std::io::{self, ErrorKind};
 
 use super::{Engine, Live, VaultState};
 use crate::disk::Content;
-use crate::machine::ask::Answer;
 use crate::machine::facts::Whereabouts;
+use crate::machine::filing::LoopResult;
+use crate::machine::request::Answer;
 use crate::machine::tracked::FileIdentity;
 use crate::machine::{Facts, GRACE, Loop, Time};
-use crate::note::{Flaw, Note};
+use crate::note::{Flaw, Note, VaultPath};
 use crate::vault::layout::ended_folder;
 use crate::vault::request::{self, RequestNote};
 use crate::vault::{Flag, LoopFolder, Search};
@@ -17,8 +18,8 @@ impl<C> Engine<C> {
     pub(super) fn observe(&self, state: &Loop, live: &mut Live) -> io::Result<(Facts, LoopFolder)> {
         let vault = &self.vault_state.vault;
         let mut folder = vault.read_loop_folder(state)?;
-        let settings = state.terms.settings(&self.vault_state.site_of(state));
-        let watch = |path: &String| vault.watch(path, &settings.done_folder, state.watched.as_ref());
+        let settings = self.vault_state.settings(state);
+        let watch = |path: &VaultPath| vault.watch(path, &settings.done_folder, state.task.watched.as_ref());
         let answer = state
             .request()
             .map(|asked| vault.answer(&request::file_name(&state.id, asked), &RequestNote::subject(&asked.ask)));
@@ -26,9 +27,11 @@ impl<C> Engine<C> {
             now: self.now,
             note: self.vault_state.whereabouts(state, live, &self.leads, self.now)?,
             watched: settings.watch_file.as_ref().map(watch).transpose()?,
-            vault_stop: vault.flag(Flag::Stop)?.is_some(),
+            vault_stop: vault.flag(Flag::Stop)?.map(|(since, _)| since),
+            own_resume: folder.resume,
             own_stop: folder.stop,
-            iterate: folder.iterate.take().map_or_else(|| vault.flag(Flag::Iterate), |own| Ok(Some(own)))?,
+            iterate: folder.iterate.take().or(vault.flag(Flag::Iterate)?.map(|(_, path)| path)),
+            next_request: vault.free_request_number(&state.id, state.requests.count + 1)?,
             filed_away: vault.exists(&ended_folder(&state.id))?,
             control: folder.control.take(),
             edits: std::mem::take(&mut folder.edits),
@@ -42,32 +45,34 @@ impl<C> Engine<C> {
 }
 
 impl VaultState {
-    fn whereabouts(&self, state: &Loop, live: &mut Live, leads: &[String], now: Time) -> io::Result<Whereabouts> {
-        let (path, own) = (&state.note.path, state.note.mark);
+    fn whereabouts(&self, state: &Loop, live: &mut Live, leads: &[VaultPath], now: Time) -> io::Result<Whereabouts> {
+        let (path, own) = (&state.task.note.path, state.task.note.identity);
         let home = match self.vault.read(path) {
             Err(error)
                 if error.kind() == ErrorKind::PermissionDenied
                     && self.vault.exists(path)?
-                    && let Some(mark) = own =>
+                    && let Some(identity) = own =>
             {
-                let (note, namesakes) = (Err(Flaw::Unreadable(error.to_string())), state.note.namesakes.clone());
-                return Ok(Whereabouts::Here { path: path.clone(), mark, note, namesakes });
+                let (note, namesakes) = (Err(Flaw::Unreadable(error.to_string())), state.task.note.namesakes.clone());
+                return Ok(Whereabouts::Here { path: path.clone(), identity, note, namesakes });
             }
             home => home?,
         };
-        if let Some(content) = home.as_ref().filter(|content| own.is_some_and(|own| own.resembles(content.mark()))) {
-            (live.lead, live.has_searched) = (None, false);
+        if let Some(content) = home.as_ref().filter(|content| own.is_some_and(|own| own.resembles(content.identity())))
+        {
+            live.lead = None;
+            live.has_searched = false;
             return self.here(path, content);
         }
-        let is_anothers = |path: &str, mark| self.is_anothers_note(state, path, mark);
+        let is_anothers = |path: &VaultPath, identity| self.is_anothers_note(state, path, identity);
         let search = Search {
             vault: &self.vault,
             id: &state.id,
-            trail: &state.note,
+            tracked: &state.task.note,
             since: state.started_at,
             is_anothers: &is_anothers,
         };
-        let leads: Vec<String> = live.lead.iter().chain(leads).cloned().collect();
+        let leads: Vec<VaultPath> = live.lead.iter().chain(leads).cloned().collect();
         let mut found = search.nearby(&leads, home.is_some())?;
         if found.is_none() {
             let renamed = self.renamed(&search, home.is_some())?;
@@ -75,7 +80,7 @@ impl VaultState {
                 return self.here(&path, &content);
             }
             // The whole vault is searched once for each absence, and again before a verdict.
-            let since = state.away.map(|away| away.since).or(state.shown.finished_at);
+            let since = state.task.away.map(|away| away.since).or(state.shown.finished_at);
             if since.is_some_and(|since| now >= since + GRACE) && (!live.has_searched || live.outcome.is_some()) {
                 found = search.everywhere(|path| self.is_free_task(path) && !self.inbox.entries.contains_key(path))?;
                 live.has_searched = true;
@@ -90,43 +95,42 @@ impl VaultState {
         Ok(found.map_or(Whereabouts::Missing, Search::located))
     }
 
-    fn here(&self, path: &str, content: &Content) -> io::Result<Whereabouts> {
+    fn here(&self, path: &VaultPath, content: &Content) -> io::Result<Whereabouts> {
         if content.is_being_written {
             return Ok(Whereabouts::BeingWritten);
         }
         let namesakes = self.vault.namesakes(path)?;
         Ok(Whereabouts::Here {
-            path: path.into(),
-            mark: content.mark(),
+            path: path.clone(),
+            identity: content.identity(),
             note: Note::read(&content.bytes).map(Box::new),
             namesakes,
         })
     }
 
     /// The note among the inbox's. If another file has its old name, a copy proves nothing.
-    fn renamed(&self, search: &Search, name_is_taken: bool) -> io::Result<Option<(String, Content)>> {
-        let Some(own) = search.trail.mark else { return Ok(None) };
-        let is_it = |mark: FileIdentity, changed: Time| {
-            own.is_same_file(mark) || (!name_is_taken && search.could_be_renamed(mark, changed))
+    fn renamed(&self, search: &Search, name_is_taken: bool) -> io::Result<Option<(VaultPath, Content)>> {
+        let Some(own) = search.tracked.identity else { return Ok(None) };
+        let is_it = |identity: FileIdentity, changed: Time| {
+            own.is_same_file(identity) || (!name_is_taken && search.could_be_renamed(identity, changed))
         };
-        let entries = self.inbox.entries.iter().filter_map(|(path, entry)| Some((path, entry.mark?, entry.changed)));
+        let entries =
+            self.inbox.entries.iter().filter_map(|(path, entry)| Some((path, entry.identity?, entry.changed)));
         let best = entries
-            .filter(|&(_, mark, changed)| is_it(mark, changed))
-            .max_by_key(|&(_, mark, changed)| (own.is_same_file(mark), changed));
+            .filter(|&(_, identity, changed)| is_it(identity, changed))
+            .max_by_key(|&(_, identity, changed)| (own.is_same_file(identity), changed));
         let Some((path, ..)) = best else { return Ok(None) };
-        let content = self.vault.read(path)?.filter(|content| is_it(content.mark(), content.meta.changed));
+        let content = self.vault.read(path)?.filter(|content| is_it(content.identity(), content.meta.changed));
         Ok(content.map(|content| (path.clone(), content)))
     }
 
-    fn is_anothers_note(&self, state: &Loop, path: &str, mark: FileIdentity) -> io::Result<bool> {
-        let is_live = self
-            .journaled
-            .loops
-            .values()
-            .any(|other| other.id != state.id && other.note.mark.is_some_and(|own| own.is_same_file(mark)));
-        let was_filed = |one: &crate::store::Finished| {
-            one.id != state.id && one.digests.contains(&mark.digest) && one.filed_at.as_deref() == Some(path)
+    fn is_anothers_note(&self, state: &Loop, path: &VaultPath, identity: FileIdentity) -> io::Result<bool> {
+        let is_live = self.journaled.loops.values().any(|other| {
+            other.id != state.id && other.task.note.identity.is_some_and(|own| own.is_same_file(identity))
+        });
+        let was_filed = |one: &LoopResult| {
+            one.id != state.id && one.digests.contains(&identity.digest) && one.filed_at.as_ref() == Some(path)
         };
-        Ok(is_live || self.host.finished(&state.note.path)?.iter().any(was_filed))
+        Ok(is_live || self.store.results_named(&state.task.note.path)?.iter().any(was_filed))
     }
 }

@@ -5,29 +5,24 @@ use std::io;
 use itertools::Itertools;
 
 use super::VaultState;
-use super::inbox::Standing;
+use crate::machine::inbox::Standing;
 use crate::machine::slot::Until;
 use crate::machine::{Loop, Time};
+use crate::note::VaultPath;
 use crate::vault::Flag;
 use crate::vault::dashboard::{Listed, LiveLoop, Overview};
-use crate::vault::layout::{CONTROL, INBOX, LOG, PENDING, live_folder};
+use crate::vault::layout::{CONTROL, LOG, PENDING, live_folder};
 use crate::vault::request::{self, BACKLOG};
 use crate::vault::status::StatusFile;
 
 impl VaultState {
-    /// Reads all the notes, for a scene that no engine keeps up to date.
-    pub fn read_notes(&mut self, now: Time) {
-        self.inbox.mark_dirty(INBOX);
-        self.read_inbox(now, drop);
-    }
-
     pub fn overview(&self, now: Time) -> io::Result<Overview> {
         let mut overview = Overview { stopped: self.vault.flag(Flag::Stop)?.is_some(), ..Overview::default() };
         for state in self.loops() {
             self.add_loop(state, &mut overview)?;
         }
-        if self.vault.exists(&format!("{PENDING}/{}", request::backlog_file_name()))? {
-            let path = format!("{PENDING}/{}", request::backlog_file_name());
+        let path = VaultPath::new(PENDING).join(&request::backlog_file_name());
+        if self.vault.exists(&path)? {
             overview.requests.push(Listed::new(&path, "Run the notes that were here before Ralph?"));
         }
         self.add_queue(&mut overview, now);
@@ -38,26 +33,26 @@ impl VaultState {
     fn add_loop(&self, state: &Loop, overview: &mut Overview) -> io::Result<()> {
         let folder = live_folder(&state.id);
         if let Some(asked) = state.request() {
-            let path = format!("{PENDING}/{}", request::file_name(&state.id, asked));
-            overview.requests.push(Listed::new(&path, format!("{}: {}", state.title, asked.ask.summary())));
+            let path = VaultPath::new(PENDING).join(&request::file_name(&state.id, asked));
+            overview.requests.push(Listed::new(&path, format!("{}: {}", state.task.title, asked.ask.summary())));
         }
         if let Some(control) = self.vault.read_control(&state.id)? {
-            let path = format!("{folder}/{CONTROL}");
+            let path = folder.join(CONTROL);
             overview.held.extend(control.faults.into_values().unique().map(|fault| Listed::new(&path, fault)));
             overview.warnings.extend(control.hints.into_iter().map(|hint| Listed::new(&path, hint)));
         }
-        overview.warnings.extend(state.hints.iter().map(|hint| Listed::new(&state.note.path, hint)));
+        overview.warnings.extend(state.task.hints.iter().map(|hint| Listed::new(&state.task.note.path, hint)));
         let log = self.vault.read_last(&format!("{folder}/{LOG}"), 2048)?.unwrap_or_default();
         let log = String::from_utf8_lossy(&log);
         let in_this_iteration =
             log.rsplit("── ").next().unwrap_or_default().lines().skip(1).filter(|line| !line.trim().is_empty()).last();
         // The agent and then its check may each take that long.
-        let settings = state.terms.settings(&self.site_of(state));
+        let settings = self.settings(state);
         let longest = settings.timeout * if settings.verify.is_some() { 2 } else { 1 };
         overview.loops.push(LiveLoop {
             status: StatusFile::of(state),
-            last_said: in_this_iteration.filter(|_| state.stage().is_some()).unwrap_or(&state.handover.answer).into(),
-            due: state.stage().map(|_| state.job_since + longest).or(state.shown.resume_at),
+            last_said: in_this_iteration.filter(|_| state.has_job()).unwrap_or(&state.handover.answer).into(),
+            due: state.has_job().then(|| state.last_job.since + longest).or(state.shown.resume_at),
         });
         Ok(())
     }
@@ -75,12 +70,12 @@ impl VaultState {
     }
 
     fn add_other_notes(&self, overview: &mut Overview) {
-        let mut deadlocks = self.inbox.deadlocks();
+        let deadlocks = self.inbox.deadlocks();
         for (path, entry) in &self.inbox.entries {
             overview.warnings.extend(entry.hints.iter().map(|hint| Listed::new(path, hint)));
             let (list, reason) = match &entry.standing {
                 Standing::Queued(..) => continue,
-                _ if let Some(reason) = deadlocks.remove(path.as_str()) => (&mut overview.held, reason),
+                _ if let Some(reason) = deadlocks.get(path.as_str()) => (&mut overview.held, reason.clone()),
                 Standing::After(open) => (&mut overview.queued, format!("after {}", open.join(", "))),
                 Standing::Later(reason) => (&mut overview.queued, reason.clone()),
                 Standing::Held(reason) | Standing::AlreadyRun(reason) => (&mut overview.held, reason.clone()),

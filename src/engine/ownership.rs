@@ -5,7 +5,7 @@ use chrono::TimeDelta;
 
 use super::{Engine, Notice, VaultState};
 use crate::disk::Meta;
-use crate::machine::{GRACE, Time};
+use crate::machine::Time;
 use crate::supervisor::JobRunner;
 use crate::vault::layout::{INBOX, OWNER};
 use crate::vault::record::{Owner, Record};
@@ -22,17 +22,26 @@ pub struct Ownership {
     /// The device of the folder beneath, if the vault is mounted on one.
     beneath: Option<u64>,
     owner_seen: Option<Meta>,
-    unavailable_until: Option<Time>,
+    pub gone_since: Option<Time>,
+}
+
+impl VaultState {
+    /// Whether `owner` names this copy of the vault, even if it has been moved since.
+    pub fn is_this_copy(&self, owner: &Owner) -> bool {
+        let here = Owner::here(self.vault.root());
+        here.succeeds(owner, &self.vault)
+            || (here.is_on_machine_of(owner) && self.store.moved_from() == Some(&owner.path))
+    }
 }
 
 impl Ownership {
     pub fn take(vault_state: &mut VaultState, take_over: bool, now: Time) -> Result<Self> {
         let owner = vault_state.conversation.is_none().then(|| Owner::here(vault_state.vault.root()));
-        vault_state.host.make_folder("")?;
+        vault_state.store.make_root()?;
         if let Some(owner) = &owner {
             let remembered = vault_state.record.as_ref().and_then(|record| record.owner.clone());
             let named = vault_state.vault.read_owner()?.or(remembered);
-            if let Some(other) = named.filter(|other| !take_over && !owner.succeeds(other, &vault_state.vault)) {
+            if let Some(other) = named.filter(|other| !take_over && !vault_state.is_this_copy(other)) {
                 bail!(
                     "this vault is run by {other}. Steer it from here, or move the work here with `ralph watch --take-over`"
                 );
@@ -42,7 +51,7 @@ impl Ownership {
             vault_state.vault.write_record(&record)?;
             vault_state.record = Some(record);
         }
-        let device = vault_state.vault.stat("")?.map_or(0, |meta| meta.device);
+        let device = vault_state.vault.stat_root()?.map_or(0, |meta| meta.device);
         let parent = vault_state.vault.root().parent().map(|parent| vault_state.vault.disk().stat(parent));
         let beneath = parent.and_then(|meta| Some(meta.ok()??.device)).filter(|&it| it != device);
         let owned_since = vault_state.vault.stat(OWNER)?.map_or(Time::MIN_UTC, |meta| meta.modified.min(now));
@@ -53,10 +62,6 @@ impl Ownership {
     pub fn sole_from(&self) -> Time {
         self.owned_since + STAND_DOWN
     }
-
-    pub fn unavailable_until(&self) -> Option<Time> {
-        self.unavailable_until
-    }
 }
 
 impl<C: JobRunner> Engine<C> {
@@ -64,12 +69,12 @@ impl<C: JobRunner> Engine<C> {
     pub(super) fn check_ownership(&mut self) -> Result<bool> {
         let found = self.look_at_vault();
         let Some(named) = self.report("the vault", found) else {
-            self.ownership.unavailable_until = Some(self.now + GRACE);
+            self.ownership.gone_since.get_or_insert(self.now);
             return Ok(false);
         };
-        if self.ownership.unavailable_until.take().is_some() {
+        if self.ownership.gone_since.take().is_some() {
             self.notices.push(Notice::Said("the vault is back".into()));
-            self.notice("");
+            self.rescan();
         }
         match (named, &self.ownership.owner) {
             (Some(other), Some(owner)) if other != *owner => {
@@ -83,7 +88,7 @@ impl<C: JobRunner> Engine<C> {
     /// Returns the owner, if that file has changed.
     fn look_at_vault(&mut self) -> Result<Option<Owner>> {
         let vault = &self.vault_state.vault;
-        match vault.stat("")? {
+        match vault.stat_root()? {
             Some(root)
                 if Some(root.device) != self.ownership.beneath
                     && (root.device == self.ownership.device || vault.exists(INBOX)?) =>

@@ -7,7 +7,7 @@ use minijinja::{Environment, UndefinedBehavior, context};
 
 use super::VaultState;
 use crate::machine::Loop;
-use crate::machine::state::Place;
+use crate::machine::task::Author;
 use crate::note::{Note, Settings};
 use crate::text::{self, markdown};
 use crate::vault::layout::{DONE, in_inbox};
@@ -37,7 +37,7 @@ impl Prompts {
         note: &Note,
     ) -> Result<String> {
         let path = |path: &str| vault_state.vault.path(path).display().to_string();
-        let rule = vault_state.config.rule(in_inbox(&state.origin));
+        let rule = vault_state.config.rule(in_inbox(&state.task.origin));
         let instructions = rule.and_then(|rule| rule.instructions.as_ref()).map(|file| {
             let content =
                 vault_state.vault.read(file)?.with_context(|| format!("the instructions {file} are missing"))?;
@@ -46,28 +46,28 @@ impl Prompts {
         let handover = &state.handover;
         let values = context! {
             note => note.text.as_str(),
-            task => path(&state.note.path),
-            outside => state.outside || rule.is_some_and(|rule| rule.outside),
+            task => path(&state.task.note.path),
+            outside => state.task.author == Author::Stranger,
             instructions => instructions.transpose()?,
-            iteration => state.tally.iteration,
+            iteration => state.usage.iteration,
             max_iterations => settings.max_iterations,
-            remembers => state.conversation.is_some() || (settings.context == crate::note::Context::Resume && handover.session.is_some()),
+            remembers => state.task.conversation.is_some() || (settings.context == crate::note::Context::Resume && handover.session.is_some()),
             promise => settings.completion_promise.as_str(),
             done_when => settings.done_when.as_deref(),
             watch_file => settings.watch_file.as_deref().map(path),
             done => path(DONE),
             done_folder => path(&settings.done_folder),
-            branch => matches!(state.place, Some(Place::Worktree { .. })).then(|| format!("ralph/{}", state.id)),
+            branch => state.place().and_then(|place| place.repository()).map(|_| format!("ralph/{}", state.id)),
             check => settings.verify.as_deref().map(|check| vault_state.config.command(check)),
-            predecessors => Serde(&state.inherited),
+            predecessors => Serde(&state.task.inherited),
             last_answer => handover.answer.as_str(),
-            mishap => handover.mishap.as_deref(),
+            mishap => handover.last_error.as_deref(),
             near_miss => handover.near_miss,
             false_claim => handover.false_claim,
             check_passed => handover.check.as_ref().map(|check| check.passed()),
             check_output => handover.check.as_ref().map(|check| check.output.as_str()),
-            approved => Serde([&state.grants.once[..], &state.grants.always].concat()),
-            rejected => Serde(&state.grants.rejected),
+            approved => Serde([&state.requests.grants.once[..], &state.requests.grants.always].concat()),
+            rejected => Serde(&state.requests.grants.rejected),
             replies => Serde(&handover.replies),
             guidance => state.steering.guidance.as_str(),
         };

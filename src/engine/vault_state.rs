@@ -7,30 +7,31 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::Prompts;
-use super::folders::Lookups;
-use super::inbox::{Inbox, Standing};
+use super::lookups::Lookups;
 use crate::config::Config;
 use crate::disk::Content;
-use crate::machine::state::Place;
-use crate::machine::{Host, Loop, Time};
-use crate::note::{Note, Settings};
+use crate::machine::inbox::{Inbox, Standing};
+use crate::machine::slot::Place;
+use crate::machine::{Loop, LoopId, Time};
+use crate::note::{Note, Settings, VaultPath, name};
 use crate::store::{Journal, JournalState, Store};
 use crate::vault::Vault;
+use crate::vault::layout::in_inbox;
 use crate::vault::record::Record;
 
 pub struct VaultState {
     pub vault: Vault,
-    pub host: Store,
+    pub store: Store,
     pub config: Config,
     pub config_path: PathBuf,
     /// The conversation whose notes and loops these are; `None` for the watcher's.
     pub conversation: Option<String>,
-    pub has_program: fn(&str) -> bool,
+    pub has_program: Box<dyn Fn(&str) -> bool>,
     pub journaled: JournalState,
     /// `None` until Ralph has met the vault.
     pub record: Option<Record>,
     /// The loops that the vault knew better than the journal.
-    pub(super) imported: BTreeSet<String>,
+    pub(super) imported: BTreeSet<LoopId>,
     pub(super) inbox: Inbox,
     pub(super) lookups: Lookups,
 }
@@ -49,31 +50,36 @@ impl VaultState {
     /// Reads the loops. The notes are read when they are first needed.
     pub fn load(
         vault: Vault,
-        host: Store,
+        store: Store,
         config: Config,
         config_path: PathBuf,
         conversation: Option<String>,
     ) -> Result<Self> {
-        let mut journaled = Journal::of(&host, conversation.as_deref()).read()?;
+        let mut journaled = Journal::of(&store, conversation.as_deref()).read()?;
         let record = vault.read_record()?.or(journaled.record.clone());
         // The vault is ahead of the journal if another machine has run it, or this one lost its state.
         let mut imported = BTreeSet::new();
-        for mut state in vault.read_loop_states()? {
+        for mut state in vault.read_loop_states(&journaled.loops)? {
             if journaled.loops.get(&state.id).is_none_or(|known| known.revision < state.revision) {
-                state.prepared &= !matches!(state.place, Some(Place::Worktree { .. }));
+                if let Some(workspace) = state.workspace.as_mut().filter(|it| it.place.repository().is_some()) {
+                    workspace.is_prepared = false;
+                }
                 imported.insert(state.id.clone());
                 journaled.loops.insert(state.id.clone(), state);
             }
         }
         let mut filed = Vec::new();
-        for state in journaled.loops.values().filter(|state| !state.shown.status.is_final()) {
+        for state in journaled.loops.values_mut().filter(|state| !state.shown.status.is_final()) {
             filed.extend(vault.ended_status(&state.id)?.map(|status| status.id));
+            if let Some((workspace, old)) = state.workspace.as_mut().zip(store.moved_from()) {
+                workspace.place.follow_move(old, vault.root());
+            }
         }
         journaled.loops.retain(|id, _| !filed.contains(id));
-        let has_program = |program: &str| which::which(program).is_ok();
+        let has_program = Box::new(|program: &str| which::which(program).is_ok());
         Ok(Self {
             vault,
-            host,
+            store,
             config,
             config_path,
             conversation,
@@ -94,31 +100,30 @@ impl VaultState {
     }
 
     /// How the note with this content would be read at this path, running nothing.
-    pub fn inspect(&self, path: &str, content: &Content, now: Time) -> Result<Inspection> {
+    pub fn inspect(&self, path: &VaultPath, content: &Content, now: Time) -> Result<Inspection> {
         let note = Note::read(&content.bytes);
-        let held = match self.assess(path, content, &note, now)?.standing {
+        let held = match self.assess(path, content.facts(), &note, now)?.standing {
             Standing::Held(reason) | Standing::AlreadyRun(reason) => Some(reason),
             _ => None,
         };
         let Ok(note) = note else {
-            return Ok(Inspection {
-                held,
-                settings: self.site(path, false).defaults(),
-                prompt: None,
-                warnings: Vec::new(),
-            });
+            let settings = self.config.defaults(in_inbox(path));
+            return Ok(Inspection { held, settings, prompt: None, warnings: Vec::new() });
         };
-        let mut state = self.new_loop(String::new(), path, &note, content.mark(), now)?;
-        let site = self.site_of(&state);
-        state.terms.approve_pending();
-        state.tally.iteration = 1;
-        let mut settings = state.terms.settings(&site);
-        settings.agent = site.agents(&settings).ok().map(|mut agents| agents.remove(0)).or(settings.agent);
-        settings.worktree = settings.worktree.or(Some(matches!(site.place(&settings), Ok(Place::Worktree { .. }))));
-        let prompts = Prompts::new(self.config.prompt.as_deref())?;
-        let prompt = prompts
-            .render(self, &state, &settings, &note)
-            .map_or_else(|error| held.is_none().then_some(Err(error)), |prompt| Some(Ok(prompt)));
-        Ok(Inspection { held, settings, prompt: prompt.transpose()?, warnings: note.hints })
+        let mut state = self.new_loop(LoopId::new(name::stem(path), 0), path, &note, content.identity(), now)?;
+        state.settings.approve_pending();
+        state.usage.iteration = 1;
+        let (host, mut settings) = (self.host_facts(path, [&note.keys])?, self.settings(&state));
+        let has_worktree = Place::of(&settings, &host).is_ok_and(|place| place.repository().is_some());
+        settings.worktree.get_or_insert(has_worktree);
+        if let Ok(mut agents) = host.installed_agents(&settings) {
+            settings.agent = Some(agents.remove(0));
+        }
+        let prompt = match Prompts::new(self.config.prompt.as_deref())?.render(self, &state, &settings, &note) {
+            // What holds the note may well be what the prompt lacks.
+            Err(_) if held.is_some() => None,
+            prompt => Some(prompt?),
+        };
+        Ok(Inspection { held, settings, prompt, warnings: note.hints })
     }
 }

@@ -1,25 +1,27 @@
-//! What the core is told, and what it may ask.
+//! What the core is told of the vault.
 
-use std::time::Duration;
+use serde::{Deserialize, Serialize};
 
 use super::Time;
-use super::ask::Answer;
 use super::outcome::Outcome;
-use super::state::{Order, Place};
+use super::request::Answer;
+use super::state::Order;
 use super::tracked::{FileIdentity, TrackedFile};
-use super::vault_usage::Ceilings;
-use crate::note::{Flaw, Key, Keys, Note, Settings};
+use crate::note::{Flaw, Keys, Note, VaultPath};
 
 /// What is there now, for one loop.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Facts {
     pub now: Time,
     pub note: Whereabouts,
     pub watched: Option<Watched>,
-    pub vault_stop: bool,
+    /// When the vault's stop flag was set.
+    pub vault_stop: Option<Time>,
+    /// When the loop's resume flag was set, which lets it pass an earlier stop of the vault.
+    pub own_resume: Option<Time>,
     pub own_stop: bool,
     /// The path of a flag that asks for one iteration.
-    pub iterate: Option<String>,
+    pub iterate: Option<VaultPath>,
     /// The loop's folder has been moved to the history.
     pub filed_away: bool,
     /// `None` while `control.md` is missing or being written.
@@ -27,37 +29,39 @@ pub struct Facts {
     pub edits: Vec<Edit>,
     /// The answer to the loop's request.
     pub answer: Answer,
+    /// The first number that no request of the loop has had, and no file bears.
+    pub next_request: u32,
     /// What came of the loop's job, once it is over.
     pub outcome: Option<Outcome>,
-    /// The job stands in a cluster's queue.
-    pub queued: bool,
+    pub queued: Option<JobQueue>,
     pub shutdown: Option<Shutdown>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub enum Whereabouts {
     /// In `Needs_Action/`.
     Here {
-        path: String,
-        mark: FileIdentity,
+        path: VaultPath,
+        identity: FileIdentity,
         note: Result<Box<Note>, Flaw>,
         namesakes: Vec<FileIdentity>,
     },
     /// In `Needs_Action/`, but open for writing.
     BeingWritten,
-    Done(String),
-    History(String),
+    Done(VaultPath),
+    History(VaultPath),
     /// Somewhere else in the vault.
-    Elsewhere(String),
+    Elsewhere(VaultPath),
+    #[default]
     Missing,
 }
 
 /// The file that `watch_file` names.
 #[derive(Debug)]
 pub struct Watched {
-    pub trail: TrackedFile,
+    pub file: TrackedFile,
     /// Where it is now, if it has moved to the `done_folder`.
-    pub arrived: Option<String>,
+    pub arrived: Option<VaultPath>,
 }
 
 #[derive(Debug, Default)]
@@ -67,11 +71,11 @@ pub struct Control {
     /// The keys whose values are bad, with what is wrong.
     pub faults: Keys,
     pub guidance: String,
-    /// Keys that look like slips of the pen.
+    /// Keys that look like typos.
     pub hints: Vec<String>,
 }
 
-/// A wish found in a file that is not the user's to keep: `status.json`, or a conflict copy.
+/// An order found in a file that is not the user's to keep: `status.json`, or a conflict copy.
 #[derive(Debug, Default)]
 pub struct Edit {
     pub digest: u64,
@@ -86,21 +90,22 @@ pub enum Shutdown {
     Now,
 }
 
-/// What the core needs to know of this machine and its config.
-pub trait Host {
-    /// What the note gets for the keys that it leaves out.
-    fn defaults(&self) -> Settings;
-    fn ceilings(&self) -> Ceilings;
-    fn retry_delay(&self) -> Duration;
-    /// Whether this value, found in the vault, needs approval before it is used.
-    fn distrusts(&self, key: Key, value: &str) -> bool;
-    /// Whether the agent of these settings runs in a sandbox.
-    fn confines(&self, settings: &Settings) -> bool;
-    /// The agent of these settings, if it is installed, and then its fallbacks.
-    fn agents(&self, settings: &Settings) -> Result<Vec<String>, String>;
-    fn place(&self, settings: &Settings) -> Result<Place, String>;
-    /// Why other loops leave no room to work there now.
-    fn crowding(&self, place: &Place) -> Option<String>;
-    /// Whether a file already bears this number of request.
-    fn has_request(&self, number: u32) -> bool;
+/// What a job that has been handed over waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum JobQueue {
+    Cluster,
+    /// A loop of another vault works there.
+    Workdir,
+}
+
+impl Facts {
+    /// The keys that people have set, in every file that was read.
+    pub fn keys(&self) -> impl Iterator<Item = &Keys> {
+        let note = match &self.note {
+            Whereabouts::Here { note: Ok(note), .. } => Some(&note.keys),
+            _ => None,
+        };
+        let control = self.control.as_ref().map(|control| &control.keys);
+        note.into_iter().chain(control).chain(self.edits.iter().map(|edit| &edit.keys))
+    }
 }

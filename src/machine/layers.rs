@@ -1,8 +1,12 @@
 //! The settings in force. The latest change wins, unless it needs approval.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
-use super::facts::Host;
+use super::HostFacts;
+use super::task::Author;
+use super::vault_usage::Ceilings;
 use crate::note::{Key, Keys, Settings};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -15,65 +19,102 @@ pub struct SettingLayers {
     /// Changes that wait for approval. A blank value drops its key.
     pub pending: Keys,
     /// What each source said at the last look.
-    seen_in_note: Keys,
+    pub seen_in_note: Keys,
     pub seen_in_control: Keys,
+    /// The values that were taken as names of the config's checks, and so were never approved as commands.
+    check_names: BTreeSet<String>,
     /// What approved reviews have added.
     extra_iterations: u32,
     extra_cost: f64,
 }
 
 impl SettingLayers {
-    pub fn settings(&self, host: &dyn Host) -> Settings {
-        let mut settings = self.allowance(host);
+    pub fn resolve(&self, host: &HostFacts) -> Settings {
+        self.resolve_with(host.defaults.clone(), host.ceilings)
+    }
+
+    pub fn resolve_with(&self, defaults: Settings, ceilings: Ceilings) -> Settings {
+        let mut settings = defaults.with(&self.base).with(&self.overrides);
         let cap = settings.max_iterations.saturating_add(self.extra_iterations);
-        settings.max_iterations = host.ceilings().lower(cap);
-        settings.max_cost += self.extra_cost;
+        settings.max_iterations = ceilings.lower(cap);
+        settings.max_cost.dollars += self.extra_cost;
         settings
     }
 
     /// The settings without what reviews have added.
-    pub fn allowance(&self, host: &dyn Host) -> Settings {
-        host.defaults().with(&self.base).with(&self.overrides)
+    pub fn allowance(&self, host: &HostFacts) -> Settings {
+        host.defaults.clone().with(&self.base).with(&self.overrides)
     }
 
     pub fn in_force(&self, key: Key) -> Option<&str> {
         self.overrides.get(&key).or(self.base.get(&key)).map(String::as_str)
     }
 
+    /// The keys in force.
+    pub fn keys(&self) -> Keys {
+        self.base.clone().into_iter().chain(self.overrides.clone()).collect()
+    }
+
+    /// Every layer whose values may come into force.
+    pub fn all(&self) -> [&Keys; 3] {
+        [&self.base, &self.overrides, &self.pending]
+    }
+
     /// Takes what has changed in the note. Once work has begun, the agent may be the editor.
-    pub fn take_note(&mut self, keys: &Keys, has_begun: bool, host: &dyn Host) {
+    pub fn take_note(&mut self, keys: &Keys, has_begun: bool, author: &Author, host: &HostFacts) {
         for (key, value) in changes(&self.seen_in_note, keys) {
             let mut next = self.clone();
             next.adopt(key, &value);
-            let loosens = has_begun && loosens(&self.settings(host), &next.settings(host), host);
+            let loosens = has_begun && host.loosens(key, &self.resolve(host), &next.resolve(host));
             let is_new = self.in_force(key) != Some(&value);
-            if loosens || (is_new && !value.is_empty() && host.distrusts(key, &value)) {
+            if loosens || (is_new && host.needs_approval(key, &value, author)) {
                 self.pending.insert(key, value);
             } else {
                 *self = next;
             }
         }
         self.seen_in_note.clone_from(keys);
+        self.remember_check_names(host);
     }
 
     /// Takes what has changed in `control.md`. A key with a bad value keeps its last good one.
-    pub fn take_control(&mut self, keys: &Keys, faults: &Keys, host: &dyn Host) {
+    pub fn take_control(&mut self, keys: &Keys, faults: &Keys, author: &Author, host: &HostFacts) {
         let mut keys = keys.clone();
         keys.extend(self.seen_in_control.clone().into_iter().filter(|(key, _)| faults.contains_key(key)));
-        self.take_orders(&changes(&self.seen_in_control, &keys), host);
+        self.take_overrides(&changes(&self.seen_in_control, &keys), author, host);
         self.seen_in_control = keys;
     }
 
     /// Takes values from files that are closed to agents.
-    pub fn take_orders(&mut self, keys: &Keys, host: &dyn Host) {
+    pub fn take_overrides(&mut self, keys: &Keys, author: &Author, host: &HostFacts) {
         for (&key, value) in keys {
             self.forget(key);
-            if value.is_empty() {
-                continue;
+            if host.needs_approval(key, value, author) {
+                self.pending.insert(key, value.clone());
+            } else if !value.is_empty() {
+                self.overrides.insert(key, value.clone());
             }
-            let layer = if host.distrusts(key, value) { &mut self.pending } else { &mut self.overrides };
-            layer.insert(key, value.clone());
         }
+        self.remember_check_names(host);
+    }
+
+    /// A check that is in force by its name and has left the config. The name is no command.
+    pub fn missing_check(&self, host: &HostFacts) -> Option<String> {
+        let is_missing = |(key, value): &(Key, String)| {
+            self.check_names.contains(value) && !host.checks.contains_key(value) && !host.was_typed_here(*key, value)
+        };
+        let (key, name) = self.commands(host).find(is_missing)?;
+        Some(format!("{key}: the config no longer has a check called `{name}`; put it back, or name another"))
+    }
+
+    fn remember_check_names(&mut self, host: &HostFacts) {
+        let names = self.commands(host).map(|(_, value)| value).filter(|value| host.checks.contains_key(value));
+        self.check_names.extend(names);
+    }
+
+    fn commands(&self, host: &HostFacts) -> impl Iterator<Item = (Key, String)> + use<> {
+        let Settings { verify, setup, .. } = self.allowance(host);
+        [(Key::Verify, verify), (Key::Setup, setup)].into_iter().filter_map(|(key, value)| Some((key, value?)))
     }
 
     pub fn approve_pending(&mut self) {
@@ -82,15 +123,15 @@ impl SettingLayers {
         }
     }
 
-    pub fn grant_iterations(&mut self, host: &dyn Host) {
+    pub fn grant_iterations(&mut self, host: &HostFacts) {
         // At the ceiling nothing is saved up for the day that it is raised.
         let allowance = self.allowance(host).max_iterations;
-        let cap = host.ceilings().lower(self.settings(host).max_iterations.saturating_add(allowance));
+        let cap = host.ceilings.lower(self.resolve(host).max_iterations.saturating_add(allowance));
         self.extra_iterations = cap.saturating_sub(allowance);
     }
 
-    pub fn grant_cost(&mut self, host: &dyn Host) {
-        self.extra_cost += self.allowance(host).max_cost;
+    pub fn grant_cost(&mut self, host: &HostFacts) {
+        self.extra_cost += self.allowance(host).max_cost.dollars;
     }
 
     fn adopt(&mut self, key: Key, value: &str) {
@@ -121,19 +162,4 @@ impl SettingLayers {
 fn changes(old: &Keys, new: &Keys) -> Keys {
     let differing = old.keys().chain(new.keys()).filter(|key| old.get(key) != new.get(key));
     differing.map(|&key| (key, new.get(&key).cloned().unwrap_or_default())).collect()
-}
-
-/// Whether `new` makes success easier to claim, or gives the agent more rope.
-fn loosens(old: &Settings, new: &Settings, host: &dyn Host) -> bool {
-    let patience = |settings: &Settings| settings.stall_after.wrapping_sub(1);
-    (old.verify.is_some() && old.verify != new.verify)
-        || (old.watch_file.is_some() && (&old.watch_file, &old.done_folder) != (&new.watch_file, &new.done_folder))
-        || (&old.workdir, old.worktree) != (&new.workdir, new.worktree)
-        || new.max_iterations > old.max_iterations
-        || new.max_cost > old.max_cost
-        || (old.max_cost_is_set && !new.max_cost_is_set)
-        || new.timeout > old.timeout
-        || new.idle_timeout > old.idle_timeout
-        || patience(new) > patience(old)
-        || (old.agent != new.agent && host.confines(old) && !host.confines(new))
 }

@@ -48,9 +48,9 @@ impl LoopUsage {
     }
 
     pub fn dollars_left(&self, settings: &Settings) -> f64 {
-        let spent = if settings.max_cost_is_set { self.cost_usd } else { Some(self.billed_usd) };
+        let spent = if settings.max_cost.is_set { self.cost_usd } else { Some(self.billed_usd) };
         // Sums of cents are not exact in binary, and a rest of 1e-16 is no budget.
-        ((settings.max_cost - spent.unwrap_or(0.0)) * 1e9).round() / 1e9
+        ((settings.max_cost.dollars - spent.unwrap_or(0.0)) * 1e9).round() / 1e9
     }
 }
 

@@ -1,27 +1,39 @@
-//! The pure core. It knows no files, clocks or processes.
+//! The pure core. It knows no files, clocks or processes: facts come in as data, and effects go out.
 //!
-//! [`Loop::step`] takes what is there now ([`Facts`]) and moves the loop on. The caller records the
-//! new state first and carries out the [`Effect`]s second. Each effect follows from the recorded
-//! phase, so one that a crash swallowed is asked for again by the next step.
+//! The [`inbox`] decides which note may start. [`Loop::step`] then takes its loop through the
+//! `pipeline`. The caller records the new state first and carries out the [`Effect`]s second. Each
+//! effect follows from the recorded phase, so one that a crash swallowed is asked for again.
 
-pub mod ask;
+#![deny(clippy::disallowed_methods, clippy::disallowed_types)]
+
 pub mod claim;
-mod completion;
 pub mod facts;
+pub mod filing;
+pub mod handover;
+pub mod host;
+mod id;
+pub mod inbox;
 pub mod layers;
 pub mod loop_usage;
 pub mod outcome;
-pub mod queue;
+pub mod pipeline;
+pub mod request;
 pub mod slot;
 pub mod state;
+pub mod status;
 mod steer;
 mod step;
+pub mod task;
 pub mod tracked;
+mod trust;
 pub mod vault_usage;
 
-pub use facts::{Facts, Host};
-pub use state::{Loop, Phase, Status};
-pub use step::{Decision, Effect, GRACE, RECHECK, earliest};
+pub use facts::Facts;
+pub use host::HostFacts;
+pub use id::LoopId;
+pub use state::{Loop, Loops, Phase};
+pub use status::Status;
+pub use step::{Decision, Effect, GRACE, RECHECK, Timers};
 
 pub type Time = chrono::DateTime<chrono::Utc>;
 

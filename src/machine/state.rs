@@ -1,166 +1,84 @@
 //! All that is remembered of a loop. It is stored, so its shape is part of the format.
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Time;
-use super::ask::{Ask, Grants, Request};
+use super::handover::Handover;
 use super::layers::SettingLayers;
 use super::loop_usage::LoopUsage;
-use super::outcome::{Changes, Check, Session};
-use super::tracked::TrackedFile;
+use super::outcome::Changes;
+use super::pipeline::{Claim, Stage, Verdict};
+use super::request::{Request, Requests};
+use super::slot::{Place, Workspace};
+use super::status::{Shown, Status};
+use super::task::Task;
+use super::{HostFacts, LoopId, Time};
+use crate::note::Keys;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+pub type Loops = BTreeMap<LoopId, Loop>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Loop {
-    pub id: String,
+    pub id: LoopId,
     /// Rises with every change, so that of two copies the later one is known.
     pub revision: u64,
-    pub title: String,
     pub started_at: Time,
-    pub note: TrackedFile,
-    /// The note's first path. It picks the rule, so that a rename cannot shed one.
-    pub origin: String,
-    /// The fingerprint of the note's first text.
-    pub origin_digest: u64,
-    pub away: Option<Away>,
-    /// Keys of the note that look like slips of the pen.
-    pub hints: Vec<String>,
-    pub watched: Option<TrackedFile>,
-    /// The note is, or once was, a stranger's message.
-    pub outside: bool,
-    /// The Claude Code conversation that drives the loop, instead of the watcher.
-    pub conversation: Option<String>,
-    /// What the tasks named in `after` left for this one.
-    pub inherited: Vec<Inheritance>,
-    pub terms: SettingLayers,
+    pub task: Task,
+    pub settings: SettingLayers,
     pub steering: Steering,
-    pub tally: LoopUsage,
+    pub usage: LoopUsage,
     pub handover: Handover,
-    pub grants: Grants,
-    /// What the agent is waiting to have asked.
-    pub wish: Option<Ask>,
-    /// The agent of the last job.
-    pub agent: Option<String>,
-    pub place: Option<Place>,
-    /// The `workdir` and `worktree` that led there.
-    pub placed_by: (Option<String>, Option<bool>),
-    /// The worktree is made and `setup` has passed.
-    pub prepared: bool,
-    /// How many jobs and requests there have been.
-    pub serial: u32,
-    pub requests: u32,
+    pub requests: Requests,
+    /// `None` until the first job.
+    pub workspace: Option<Workspace>,
+    pub last_job: LastJob,
     pub phase: Phase,
-    /// When the last job was handed over.
-    pub job_since: Time,
     pub shown: Shown,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Phase {
     /// Between jobs.
-    #[default]
     Ready,
     /// Waiting out the delay after a failure.
-    Resting {
+    Backoff {
         until: Time,
     },
     Asking(Request),
-    /// Job number `serial` is out.
+    /// A job is out.
     Working(Stage),
-    /// A claim waits for its check, which may have been refused for this cause.
-    Claimed(Claimant, Option<String>),
+    /// A claim waits for the next job of its proof, which could not start if there is a `refusal`.
+    Claimed {
+        claim: Claim,
+        refusal: Option<String>,
+    },
     /// A claim fell, and what was moved has to go back.
     Returning,
-    /// The outcome is settled; a job is being ended, or the last one is out.
-    Ending(Verdict, Stage),
+    /// The outcome is settled, and the job that is still out is being ended.
+    Cancelling {
+        verdict: Verdict,
+        stage: Stage,
+    },
+    /// The last job is out: it secures what the loop has changed.
+    Collecting {
+        verdict: Verdict,
+    },
     /// Only the filing is left.
-    Ended(Verdict, Changes),
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Stage {
-    Prepare,
-    Iterate { verify: Option<String> },
-    Check(Claimant),
-    Wrap,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Claimant {
-    Agent,
-    /// Whoever moved the note between iterations.
-    Person,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Verdict {
-    pub status: Status,
-    pub reason: String,
-    /// A person has put the note in `Done/`, so it stays there whatever the outcome.
-    pub note_stays: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Status {
-    #[default]
-    Running,
-    Stopping,
-    Stopped,
-    Waiting,
-    NeedsApproval,
-    NeedsReview,
-    Succeeded,
-    Failed,
-    Aborted,
-}
-
-/// What people are told.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Shown {
-    pub status: Status,
-    pub reason: Option<String>,
-    pub max_iterations: u32,
-    pub resume_at: Option<Time>,
-    pub stopped_at: Option<Time>,
-    pub finished_at: Option<Time>,
-    pub last_updated: Time,
-}
-
-/// The note is not in `Needs_Action/`.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Away {
-    pub since: Time,
-    /// It was still gone after the time that an editor needs to save it.
-    pub confirmed: bool,
-}
-
-/// Where a loop works.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Place {
-    Vault,
-    Folder(PathBuf),
-    /// In `folder` of a worktree of its own.
-    Worktree {
-        repository: PathBuf,
-        folder: PathBuf,
+    Ended {
+        verdict: Verdict,
+        changes: Box<Changes>,
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Inheritance {
-    pub task: String,
-    pub answer: String,
-    /// The repository that it worked in, and its branch there.
-    pub branch: Option<(PathBuf, String)>,
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct LastJob {
+    /// How many jobs there have been.
+    pub serial: u32,
+    /// When it was handed over.
+    pub since: Time,
+    pub agent: Option<String>,
 }
 
 /// What people have asked of the loop.
@@ -187,26 +105,45 @@ pub enum Order {
     Aborted,
 }
 
-/// What the next prompt is told of the past.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Handover {
-    pub answer: String,
-    /// How the last job went wrong.
-    pub mishap: Option<String>,
-    pub near_miss: bool,
-    pub false_claim: bool,
-    pub check: Option<Check>,
-    /// The latest questions, with a person's answers.
-    pub replies: Vec<String>,
-    pub session: Option<Session>,
-}
-
 impl Loop {
-    /// The job that is out, if any.
+    /// `keys` are taken at once: the note may be moved before the first step, and its check still holds.
+    pub fn new(id: LoopId, task: Task, keys: &Keys, host: &HostFacts, now: Time) -> Self {
+        let mut settings = SettingLayers::default();
+        settings.take_note(keys, false, &task.author, host);
+        Self {
+            id,
+            revision: 0,
+            started_at: now,
+            task,
+            settings,
+            steering: Steering::default(),
+            usage: LoopUsage::default(),
+            handover: Handover::default(),
+            requests: Requests::default(),
+            workspace: None,
+            last_job: LastJob::default(),
+            phase: Phase::Ready,
+            shown: Shown::default(),
+        }
+    }
+
+    /// The job that is out, unless it only collects.
     pub fn stage(&self) -> Option<&Stage> {
         match &self.phase {
-            Phase::Working(stage) | Phase::Ending(_, stage) => Some(stage),
+            Phase::Working(stage) | Phase::Cancelling { stage, .. } => Some(stage),
+            _ => None,
+        }
+    }
+
+    pub fn has_job(&self) -> bool {
+        self.stage().is_some() || matches!(self.phase, Phase::Collecting { .. })
+    }
+
+    pub fn verdict(&self) -> Option<&Verdict> {
+        match &self.phase {
+            Phase::Cancelling { verdict, .. } | Phase::Collecting { verdict } | Phase::Ended { verdict, .. } => {
+                Some(verdict)
+            }
             _ => None,
         }
     }
@@ -219,30 +156,23 @@ impl Loop {
     }
 
     pub fn has_begun(&self) -> bool {
-        self.serial > 0
+        self.last_job.serial > 0
+    }
+
+    pub fn place(&self) -> Option<&Place> {
+        self.workspace.as_ref().map(|workspace| &workspace.place)
     }
 
     /// The workdir that other loops have to keep out of.
     pub fn occupies(&self) -> Option<&Place> {
-        let is_on_its_way = self.stage().is_some()
-            || matches!(self.phase, Phase::Resting { .. } if self.shown.status == Status::Waiting);
-        match self.place.as_ref()? {
-            _ if matches!(self.phase, Phase::Ended(..)) => None,
-            Place::Worktree { .. } => None,
-            // The vault is everyone's, so only other folders stay reserved through a pause.
-            Place::Vault if !is_on_its_way => None,
-            place => Some(place),
-        }
-    }
-}
-
-impl Status {
-    pub fn is_final(self) -> bool {
-        matches!(self, Self::Succeeded | Self::Failed | Self::Aborted)
-    }
-
-    pub fn asks(self) -> bool {
-        matches!(self, Self::NeedsApproval | Self::NeedsReview)
+        let will_retry = matches!(self.phase, Phase::Backoff { .. }) && self.shown.status == Status::Waiting;
+        let place = self.place().filter(|_| !matches!(self.phase, Phase::Ended { .. }));
+        place.filter(|place| match place {
+            Place::Folder(_) => true,
+            // The vault is everyone's, so it is not reserved through a pause.
+            Place::Vault => self.has_job() || will_retry,
+            Place::Worktree { .. } => false,
+        })
     }
 }
 

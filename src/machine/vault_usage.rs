@@ -1,4 +1,4 @@
-//! What all of a vault's loops have used together, and which agents have to rest.
+//! What all of a vault's loops have used together, and which agents are paused.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -44,6 +44,8 @@ pub struct VaultUsage {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pause {
+    #[serde(default)]
+    since: Time,
     pub until: Time,
     pub reason: String,
     /// Only a person can end the cause.
@@ -107,7 +109,7 @@ impl VaultUsage {
         };
         let is_longer = |old: &Pause| old.until > until && old.is_login == is_login;
         if !self.pauses.get(agent).is_some_and(is_longer) {
-            self.pauses.insert(agent.into(), Pause { until, reason, is_login, in_a_row });
+            self.pauses.insert(agent.into(), Pause { since: now, until, reason, is_login, in_a_row });
         }
     }
 
@@ -118,6 +120,23 @@ impl VaultUsage {
     /// Lets agents be tried again, because someone may have logged in.
     pub fn retry_logins(&mut self) {
         self.pauses.retain(|_, pause| !pause.is_login);
+    }
+
+    /// Takes what was counted while the clock was ahead as counted now. Says whether there was any.
+    pub fn follow_clock(&mut self, now: Time) -> bool {
+        let mut was_ahead = false;
+        for window in [&mut self.iterations, &mut self.cost, &mut self.billed] {
+            for (second, _) in window.0.iter_mut().filter(|(second, _)| *second > now.timestamp() + 1) {
+                *second = now.timestamp() + 1;
+                was_ahead = true;
+            }
+        }
+        for pause in self.pauses.values_mut().filter(|pause| pause.since > now) {
+            pause.until -= pause.since - now;
+            pause.since = now;
+            was_ahead = true;
+        }
+        was_ahead
     }
 
     pub fn has_other_pauses(&self, other: &Self) -> bool {
@@ -160,7 +179,8 @@ impl Window {
         let (second, width) = (now.timestamp() + 1, span.num_seconds() / 60);
         match self.0.last_mut() {
             Some((last, sum)) if *last / width >= second / width => {
-                (*last, *sum) = (second.max(*last), *sum + amount);
+                *last = second.max(*last);
+                *sum += amount;
             }
             _ => self.0.push((second, amount)),
         }

@@ -3,8 +3,8 @@
 //! One real note in twelve is invalid YAML (`subject: Re: hello`), so the block is cut into
 //! entries by its layout, and YAML only ever sees a single value that Ralph asked for.
 
-use super::key::{Key, Keys, same_key};
-use super::settings::Settings;
+use super::key::{Keys, same_key};
+use super::table::{Key, Settings};
 
 const MAX_VALUE_BYTES: usize = 64 * 1024;
 

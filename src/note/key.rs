@@ -1,63 +1,110 @@
-//! The keys that Ralph reads, wherever they are set: note, `control.md`, config or flag.
+//! What a key is, wherever it is set: in a note, `control.md`, the config or a flag.
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
-use strum::{IntoStaticStr, VariantArray};
+use super::table::Key;
 
 /// Values as they were typed. The items of a list have a line each.
 pub type Keys = BTreeMap<Key, String>;
 
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    IntoStaticStr,
-    VariantArray,
-    strum::Display,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Key {
-    MaxIterations,
-    Timeout,
-    IdleTimeout,
-    MaxCost,
-    StallAfter,
-    CompletionPromise,
-    WatchFile,
-    DoneFolder,
-    DoneWhen,
-    Verify,
-    Agent,
-    Model,
-    Workdir,
-    Worktree,
-    Setup,
-    Context,
-    Priority,
-    JumpQueue,
-    After,
-    NotBefore,
-    RequiresApproval,
-    Draft,
-    Status,
+/// How a value is written, with what `--help` calls it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Form {
+    Switch,
+    Line(&'static str),
+    /// A path in the vault, on one line.
+    Path(&'static str),
+    /// Other tools write these in many shapes, so only their words count.
+    Words(&'static str),
+    /// Free text, in which `#` and brackets mean nothing to YAML.
+    Prose(&'static str),
+    List(&'static str),
 }
 
+/// What a value can make Ralph do. `machine/trust.rs` has the rule for each.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Trust {
+    Free,
+    /// It is the name of a check, or else a shell command.
+    Command,
+    Workdir,
+    Agent,
+}
+
+/// Makes `Key` and `Settings` from the table. A row that lacks a column does not compile.
+macro_rules! define_keys {
+    ($($key:ident {
+        $(#[$attribute:meta])*
+        $field:ident: $type:ty = $default:expr,
+        help: $help:literal,
+        form: $form:ident $(($value_name:literal))?,
+        parse: $parse:expr,
+        trust: $trust:ident,
+        loosens: $loosens:expr,
+    })*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+        #[serde(rename_all = "snake_case")]
+        pub enum Key {
+            $(#[doc = $help] $key,)*
+        }
+
+        /// The value of every key.
+        #[derive(Clone, Debug, PartialEq, serde::Serialize)]
+        pub struct Settings {
+            $($(#[$attribute])* pub $field: $type,)*
+        }
+
+        impl Default for Settings {
+            fn default() -> Self {
+                Self { $($field: $default,)* }
+            }
+        }
+
+        impl Key {
+            pub const ALL: &[Self] = &[$(Self::$key,)*];
+
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$key => stringify!($field),)* }
+            }
+
+            pub fn help(self) -> &'static str {
+                match self { $(Self::$key => $help,)* }
+            }
+
+            pub fn form(self) -> Form {
+                match self { $(Self::$key => Form::$form $(($value_name))?,)* }
+            }
+
+            pub fn trust(self) -> Trust {
+                match self { $(Self::$key => Trust::$trust,)* }
+            }
+
+            /// Whether its value in `new` makes success easier to claim, or lets the agent do more.
+            pub fn loosens(self, old: &Settings, new: &Settings) -> bool {
+                match self {
+                    $(Self::$key => {
+                        let loosens: fn(&$type, &$type) -> bool = $loosens;
+                        loosens(&old.$field, &new.$field)
+                    })*
+                }
+            }
+
+            pub(super) fn parse_into(self, settings: &mut Settings, text: &str) -> Result<(), String> {
+                match self {
+                    $(Self::$key => {
+                        let parse: fn(&str) -> Result<$type, String> = $parse;
+                        settings.$field = parse(text)?;
+                    })*
+                }
+                Ok(())
+            }
+        }
+    };
+}
+pub(super) use define_keys;
+
 impl Key {
-    pub const ALL: &[Self] = Self::VARIANTS;
-
-    pub fn name(self) -> &'static str {
-        self.into()
-    }
-
     pub fn named(typed: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|key| same_key(key.name(), typed))
     }
@@ -78,9 +125,8 @@ impl Key {
         })
     }
 
-    /// Whether the value is free text, in which `#` and brackets mean nothing to YAML.
     pub(super) fn is_prose(self) -> bool {
-        matches!(self, Self::Verify | Self::Setup | Self::DoneWhen)
+        matches!(self.form(), Form::Prose(_))
     }
 }
 
@@ -100,5 +146,11 @@ impl FromStr for Key {
             Some(key) => format!("unknown key `{typed}`; did you mean `{key}`?"),
             None => format!("unknown key `{typed}`"),
         })
+    }
+}
+
+impl std::fmt::Display for Key {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.pad(self.name())
     }
 }

@@ -1,14 +1,19 @@
 //! Notes as people, editors and scripts really write them. Pure: bytes in, meaning out.
 
+#![deny(clippy::disallowed_methods, clippy::disallowed_types)]
+
 pub mod front_matter;
 mod key;
 pub mod name;
+pub mod path;
 mod settings;
+mod table;
 mod value;
 
-pub use key::{Key, Keys};
-pub use settings::{Context, Priority, Settings};
-pub use value::{NotBefore, boolean, duration};
+pub use key::{Form, Keys, Trust};
+pub use path::VaultPath;
+pub use table::{Key, Settings};
+pub use value::{Budget, Context, NotBefore, Priority, boolean, duration};
 
 use crate::text;
 use front_matter::FrontMatter;
@@ -29,7 +34,7 @@ pub struct Note {
     pub conversation: Option<String>,
     /// Why its author does not want it started.
     pub on_hold: Option<String>,
-    /// Keys that look like slips of the pen.
+    /// Keys that look like typos.
     pub hints: Vec<String>,
 }
 

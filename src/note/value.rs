@@ -1,12 +1,40 @@
 //! Single values, in the spellings that people use.
 
-use std::path::{Component, Path};
 use std::time::Duration;
 
 use chrono::{DateTime, Days, Local, NaiveDate, NaiveDateTime, NaiveTime, Utc};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(transparent)]
+pub struct Budget {
+    pub dollars: f64,
+    /// Someone set it, so it holds on a flat-rate subscription too.
+    #[serde(skip)]
+    pub is_set: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Context {
+    Fresh,
+    Resume,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Priority {
+    Urgent,
+    High,
+    Normal,
+    Low,
+}
+
+pub fn optional_text(text: &str) -> Result<Option<String>, String> {
+    Ok(Some(text.into()))
+}
 
 pub fn boolean(text: &str) -> Result<bool, String> {
     match text.to_lowercase().as_str() {
@@ -21,10 +49,11 @@ pub fn whole_number(text: &str, least: u32) -> Result<u32, String> {
     number.filter(|&number| number >= least).ok_or_else(|| format!("`{text}` is not a whole number from {least} up"))
 }
 
-pub fn dollars(text: &str) -> Result<f64, String> {
+pub fn budget(text: &str) -> Result<Budget, String> {
     let amount = text.to_lowercase().replace("usd", "").replace('$', "").trim().parse().ok();
     amount
         .filter(|amount: &f64| amount.is_finite() && *amount > 0.0)
+        .map(|dollars| Budget { dollars, is_set: true })
         .ok_or_else(|| format!("`{text}` is not an amount of dollars above zero, such as 2.50"))
 }
 
@@ -40,20 +69,6 @@ pub fn duration(text: &str) -> Result<Duration, String> {
 
 pub fn time_limit(text: &str) -> Result<Duration, String> {
     Some(duration(text)?).filter(|span| !span.is_zero()).ok_or_else(|| "it must be above zero".into())
-}
-
-/// A path that cannot leave the vault.
-pub fn vault_path(text: &str) -> Result<String, String> {
-    let path = text.replace('\\', "/");
-    let mut parts = Vec::new();
-    for part in Path::new(&path).components() {
-        match part {
-            Component::CurDir => {}
-            Component::Normal(part) => parts.push(part.to_string_lossy()),
-            _ => return Err(format!("`{text}` must be relative to the vault, and inside it")),
-        }
-    }
-    Some(parts.join("/")).filter(|path| !path.is_empty()).ok_or("it names the vault itself".into())
 }
 
 /// The words of a value in lower case, without any decoration.
@@ -74,6 +89,43 @@ pub fn task_names(text: &str) -> Vec<String> {
         name.trim_matches([' ', ',', '"', '\'']).to_owned()
     };
     names.into_iter().map(target).filter(|name| !name.is_empty()).collect()
+}
+
+pub fn promise(text: &str) -> Result<String, String> {
+    let inner = text.trim_start_matches("<promise>").trim_end_matches("</promise>").trim();
+    match inner.is_empty() || inner.contains("promise>") {
+        true => Err("it must be the text between the tags".into()),
+        false => Ok(inner.into()),
+    }
+}
+
+/// The name goes on an agent's command line, where it must not pass for an option.
+pub fn model(name: &str) -> Result<String, String> {
+    if name.starts_with('-') { Err(format!("`{name}` is not a model's name")) } else { Ok(name.into()) }
+}
+
+pub fn context(text: &str) -> Result<Context, String> {
+    match text.to_lowercase().as_str() {
+        "fresh" => Ok(Context::Fresh),
+        "resume" => Ok(Context::Resume),
+        _ => Err(format!("`{text}` is neither fresh nor resume")),
+    }
+}
+
+pub fn priority(text: &str) -> Priority {
+    match words(text).iter().map(String::as_str).find(|&word| word != "priority") {
+        Some("urgent" | "critical" | "p0") => Priority::Urgent,
+        Some("high" | "p1") => Priority::High,
+        Some("low" | "p3") => Priority::Low,
+        _ => Priority::Normal,
+    }
+}
+
+pub fn seconds<S: Serializer>(span: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    match span.subsec_nanos() {
+        0 => serializer.serialize_u64(span.as_secs()),
+        _ => serializer.serialize_f64(span.as_secs_f64()),
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]

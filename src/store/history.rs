@@ -10,6 +10,8 @@ use itertools::Itertools;
 
 use super::Store;
 use crate::disk::{FileKind, WriteAt};
+use crate::log::OrLog;
+use crate::machine::LoopId;
 use crate::vault::Vault;
 use crate::vault::layout::HISTORY;
 use crate::vault::status::StatusFile;
@@ -19,7 +21,7 @@ const LONGEST_LINE: u64 = 128;
 
 struct Line {
     finished: i64,
-    id: String,
+    id: LoopId,
     stamp: i64,
 }
 
@@ -50,7 +52,7 @@ impl Store {
         let bytes = self.read_last(INDEX, (count as u64).saturating_add(2).saturating_mul(LONGEST_LINE))?;
         let parse = |line: &str| {
             let (finished, id, stamp) = line.strip_prefix("+ ")?.split(' ').collect_tuple()?;
-            Some(Line { finished: finished.parse().ok()?, id: id.into(), stamp: stamp.parse().ok()? })
+            Some(Line { finished: finished.parse().ok()?, id: LoopId::parse(id)?, stamp: stamp.parse().ok()? })
         };
         Ok(String::from_utf8_lossy(&bytes.unwrap_or_default()).lines().filter_map(parse).collect())
     }
@@ -61,15 +63,16 @@ impl Store {
             self.last_lines(usize::MAX)?.into_iter().map(|line| (line.id, line.finished)).collect();
         let mut lines = Vec::new();
         for entry in vault.list(HISTORY)?.into_iter().filter(|entry| entry.kind == FileKind::Folder) {
-            let finished = match known.get(&entry.name) {
+            let Some(id) = LoopId::parse(&entry.name) else { continue };
+            let finished = match known.get(&id) {
                 Some(&finished) => Some(finished),
-                None => vault.ended_status(&entry.name)?.as_ref().map(finished),
+                None => vault.ended_status(&id)?.as_ref().map(finished),
             };
-            lines.extend(finished.map(|finished| Line { finished, id: entry.name, stamp }));
+            lines.extend(finished.map(|finished| Line { finished, id, stamp }));
         }
         lines.sort_by_key(|line| line.finished);
         // Without an index the answer is slower, but still right.
-        _ = self.make_folder("").and_then(|()| self.replace(INDEX, lines.iter().join("")));
+        self.make_root().and_then(|()| self.replace(INDEX, lines.iter().join(""))).or_log("index the history");
         Ok(lines)
     }
 }

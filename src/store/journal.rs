@@ -4,27 +4,28 @@
 //! So a sync has only data to write, and a torn line is simply not JSON. When the file is full it is
 //! made anew from what is live.
 
-use std::collections::BTreeMap;
 use std::io;
 
 use serde::{Deserialize, Serialize};
 
 use super::Store;
 use crate::disk::WriteAt;
-use crate::format::{self, Stored, json_line};
-use crate::machine::Loop;
+use crate::format::{self, FORMAT, Stored, Unreadable, Versioned, json_line};
 use crate::machine::vault_usage::VaultUsage;
+use crate::machine::{Loop, LoopId, Loops};
 use crate::note::name;
 use crate::text;
 use crate::vault::record::Record;
 
 const LEAST_ROOM: usize = 256 * 1024;
+/// Far above what the live loops of any vault need.
+const MOST_BYTES: u64 = 512 << 20;
 
 /// All that the journal holds.
 #[derive(Default)]
 pub struct JournalState {
-    pub loops: BTreeMap<String, Loop>,
-    pub ledger: VaultUsage,
+    pub loops: Loops,
+    pub usage: VaultUsage,
     /// The vault's record, in case it is wiped.
     pub record: Option<Record>,
 }
@@ -34,19 +35,44 @@ pub struct JournalState {
 struct Line<L, G, R> {
     #[serde(skip_serializing_if = "Option::is_none")]
     state: Option<L>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    ledger: Option<G>,
+    #[serde(skip_serializing_if = "Option::is_none", alias = "ledger")]
+    usage: Option<G>,
     #[serde(skip_serializing_if = "Option::is_none")]
     record: Option<R>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    forget: Option<String>,
+    forget: Option<LoopId>,
 }
 
 type Change<'a> = Line<&'a Loop, &'a VaultUsage, &'a Record>;
-const NOTHING: Change = Line { state: None, ledger: None, record: None, forget: None };
+const NOTHING: Change = Line { state: None, usage: None, record: None, forget: None };
+
+impl Stored for Line<Loop, VaultUsage, Record> {
+    fn migrate_from_1(json: &mut serde_json::Value) {
+        if let Some(state) = json.get_mut("state") {
+            format::migrate_loop(state);
+        }
+    }
+}
+
+impl JournalState {
+    fn apply(&mut self, line: Line<Loop, VaultUsage, Record>) {
+        if let Some(state) = line.state {
+            self.loops.insert(state.id.clone(), state);
+        }
+        if let Some(usage) = line.usage {
+            self.usage = usage;
+        }
+        if line.record.is_some() {
+            self.record = line.record;
+        }
+        if let Some(id) = line.forget {
+            self.loops.remove(&id);
+        }
+    }
+}
 
 pub struct Journal {
-    host: Store,
+    store: Store,
     path: String,
     /// Where the next line goes, and where the file ends. `None` after a failed write.
     room: Option<(usize, usize)>,
@@ -54,42 +80,56 @@ pub struct Journal {
 
 impl Journal {
     /// The watcher's journal, or that of one conversation.
-    pub fn of(host: &Store, conversation: Option<&str>) -> Self {
+    pub fn of(store: &Store, conversation: Option<&str>) -> Self {
         let path = match conversation {
             Some(id) => format!("conversations/{:x}.journal", text::digest(id)),
             None => "journal".into(),
         };
-        Self { host: host.clone(), path, room: None }
+        Self { store: store.clone(), path, room: None }
     }
 
     pub fn path(&self) -> std::path::PathBuf {
-        self.host.path(&self.path)
+        self.store.path(&self.path)
     }
 
-    pub fn read(&self) -> anyhow::Result<JournalState> {
-        let bytes = self.host.read_last(&self.path, u64::MAX)?.unwrap_or_default();
-        let mut lines = bytes.trim_ascii_end().split(|&byte| byte == b'\n');
-        format::check(lines.next().unwrap_or_default(), &self.path())?;
-        let mut journaled = JournalState::default();
-        for line in lines.filter_map(|line| serde_json::from_slice::<Line<Loop, VaultUsage, Record>>(line).ok()) {
-            journaled.loops.extend(line.state.map(|state| (state.id.clone(), state)));
-            journaled.ledger = line.ledger.unwrap_or(journaled.ledger);
-            journaled.record = line.record.or(journaled.record);
-            line.forget.and_then(|id| journaled.loops.remove(&id));
+    pub fn read(&self) -> io::Result<JournalState> {
+        let mut state = JournalState::default();
+        let Some(bytes) = self.store.read_whole(&self.path, MOST_BYTES)? else { return Ok(state) };
+        let unreadable = |fault: Unreadable| fault.in_file(&self.path());
+        let lines: Vec<&[u8]> = bytes.trim_ascii_end().split(|&byte| byte == b'\n').collect();
+        let format = format::parse(lines[0]).map_err(unreadable)?.1.unwrap_or(FORMAT);
+        for (number, line) in lines.iter().enumerate().filter(|(_, line)| !line.is_empty()) {
+            // What a power cut takes from a line turns back into padding. Other damage is no crash's.
+            let is_beside_padding =
+                || lines[number - 1].is_empty() || lines.get(number + 1).is_none_or(|it| it.is_empty());
+            match format::decode(line, format) {
+                Ok(line) => state.apply(line),
+                Err(Unreadable::Torn(_)) if is_beside_padding() => {
+                    tracing::info!("line {number} of the journal is torn")
+                }
+                Err(fault) => return Err(unreadable(fault)),
+            }
         }
-        Ok(journaled)
+        Ok(state)
     }
 
-    /// Records a loop's next state. `books` is what held before it.
+    /// Writes all of it anew, for changes that belong to no one loop.
+    pub fn rewrite(&mut self, journaled: &JournalState) -> io::Result<()> {
+        self.room = None;
+        self.room = Some(self.make_anew(journaled, 0)?);
+        Ok(())
+    }
+
+    /// Records a loop's next state. `journaled` is what held before it.
     pub fn change(
         &mut self,
         journaled: &JournalState,
         state: &Loop,
-        ledger: &VaultUsage,
+        usage: &VaultUsage,
         durably: bool,
     ) -> io::Result<()> {
-        let ledger = Some(ledger).filter(|&ledger| *ledger != journaled.ledger);
-        self.append(journaled, &Line { state: Some(state), ledger, ..NOTHING }, durably)
+        let usage = Some(usage).filter(|&usage| *usage != journaled.usage);
+        self.append(journaled, &Line { state: Some(state), usage, ..NOTHING }, durably)
     }
 
     pub fn keep_record(&mut self, journaled: &JournalState, record: &Record) -> io::Result<()> {
@@ -97,8 +137,8 @@ impl Journal {
     }
 
     /// If this is lost, the loop is filed once more, which changes nothing.
-    pub fn forget(&mut self, journaled: &JournalState, id: &str) -> io::Result<()> {
-        self.append(journaled, &Line { forget: Some(id.into()), ..NOTHING }, false)
+    pub fn forget(&mut self, journaled: &JournalState, id: &LoopId) -> io::Result<()> {
+        self.append(journaled, &Line { forget: Some(id.clone()), ..NOTHING }, false)
     }
 
     fn append(&mut self, journaled: &JournalState, change: &Change, durably: bool) -> io::Result<()> {
@@ -108,26 +148,26 @@ impl Journal {
             Some((at, end)) if at + line.len() <= end => (at, end),
             _ => self.make_anew(journaled, line.len())?,
         };
-        self.host.write(&self.path, WriteAt::Offset(at as u64), &line)?;
+        self.store.write(&self.path, WriteAt::Offset(at as u64), &line)?;
         if durably {
-            self.host.sync(&self.path)?;
+            self.store.sync(&self.path)?;
         }
         self.room = Some((at + line.len(), end));
         Ok(())
     }
 
     fn make_anew(&self, journaled: &JournalState, needed: usize) -> io::Result<(usize, usize)> {
-        let mut bytes = json_line(&Stored::new(NOTHING));
+        let mut bytes = json_line(&Versioned::new(NOTHING));
         bytes.push_str(&json_line(&Line {
-            ledger: Some(&journaled.ledger),
+            usage: Some(&journaled.usage),
             record: journaled.record.as_ref(),
             ..NOTHING
         }));
         bytes.extend(journaled.loops.values().map(|state| json_line(&Line { state: Some(state), ..NOTHING })));
         let used = bytes.len();
         bytes.push_str(&"\n".repeat(needed + used.max(LEAST_ROOM)));
-        self.host.make_folder(name::parent(&self.path))?;
-        self.host.replace_durably(&self.path, &bytes)?;
+        self.store.make_folder(name::parent(&self.path))?;
+        self.store.replace_durably(&self.path, &bytes)?;
         Ok((used, bytes.len()))
     }
 }

@@ -1,31 +1,33 @@
 //! What Ralph keeps on this machine for one vault: private to the user, and closed to agents.
 //!
 //! ```text
-//! journal               every live loop and the ledger; the truth that the vault's files are views of
+//! journal               every live loop, and the usage; the truth that the vault's files are views of
 //! loops/<id>/           the loop's lock, its outcomes, and its agent's private files
 //! raw/                  the agents' own streams, pruned by age and size
-//! finished/, history    how each task ended, by name and by time; both can be lost without harm
+//! finished/, history    indexes of the ended loops, by name and by time
+//! location.json         where the vault was last seen, so that a move is followed
+//! watcher.log           the log of the watcher, its supervisors and the gate
 //! trusted/              what was typed here with `ralph start`
 //! ```
 
-mod finished;
 mod history;
 mod journal;
+mod location;
+mod results;
 mod retention;
 
 use std::io;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 
-use crate::disk::{Disk, Folder};
-use crate::format::to_json;
-use crate::machine::Loop;
+use crate::disk::Folder;
+use crate::format::Stored;
+use crate::log::OrLog;
 use crate::machine::outcome::Outcome;
-use crate::note::{Keys, name};
+use crate::machine::{Loop, LoopId};
+use crate::note::{Keys, VaultPath, name};
 use crate::supervisor::JobId;
 use crate::text;
-pub use finished::Finished;
 pub use journal::{Journal, JournalState};
 
 /// Enough for the last several hundred outcomes.
@@ -36,6 +38,7 @@ pub struct Store {
     folder: Folder,
     /// `$XDG_STATE_HOME/ralph`
     home: PathBuf,
+    moved_from: Option<PathBuf>,
 }
 
 impl Deref for Store {
@@ -46,27 +49,32 @@ impl Deref for Store {
     }
 }
 
-impl Store {
-    pub fn new(disk: Rc<dyn Disk>, home: &Path, vault: &Path) -> Self {
-        let vault = vault.to_string_lossy();
-        let own = format!("vaults/{}-{:x}", name::slug(name::file_name(&vault)), text::digest(&*vault));
-        Self { folder: Folder::new(disk, home.join(own)), home: home.into() }
-    }
+impl Stored for Keys {}
 
+impl Store {
     pub fn home(&self) -> &Path {
         &self.home
     }
 
     /// Outside the vault's own folder here, which is closed to agents.
-    pub fn worktree(&self, id: &str) -> PathBuf {
-        self.home.join("worktrees").join(id)
+    pub fn worktree(&self, id: &LoopId) -> PathBuf {
+        self.home.join("worktrees").join(id.as_str())
     }
 
-    pub fn scratch(&self, id: &str) -> PathBuf {
+    pub fn log(&self) -> PathBuf {
+        self.path("watcher.log")
+    }
+
+    /// What the names of a workdir's locks start with. All vaults share them.
+    pub fn workdir_lock(&self, workdir: &Path) -> PathBuf {
+        self.home.join(format!("workdirs/{:x}", text::digest(workdir.as_os_str().as_encoded_bytes())))
+    }
+
+    pub fn scratch(&self, id: &LoopId) -> PathBuf {
         self.path(&format!("loops/{id}/scratch"))
     }
 
-    pub fn raw(&self, id: &str, serial: u32) -> PathBuf {
+    pub fn raw(&self, id: &LoopId, serial: u32) -> PathBuf {
         self.path(&format!("raw/{id}.{serial}.jsonl"))
     }
 
@@ -80,37 +88,38 @@ impl Store {
         let folder = self.path(&folder);
         Ok(JobId {
             loop_id: state.id.clone(),
-            serial: state.serial,
+            serial: state.last_job.serial,
             mark: text::digest(format!("{} {}", state.id, state.started_at)),
             lock: folder.join("lock"),
             records: folder.join("outcomes.jsonl"),
         })
     }
 
-    pub fn outcomes(&self, id: &str) -> io::Result<Vec<Outcome>> {
+    pub fn outcomes(&self, id: &LoopId) -> io::Result<Vec<Outcome>> {
         let bytes = self.read_last(&format!("loops/{id}/outcomes.jsonl"), OUTCOMES_BYTES)?.unwrap_or_default();
-        Ok(bytes.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect())
+        let lines = bytes.split(|&byte| byte == b'\n').filter(|line| !line.is_empty());
+        Ok(lines.filter_map(|line| serde_json::from_slice(line).or_log("read an outcome for the report")).collect())
     }
 
     /// Removes what a loop needed while it was live.
-    pub fn release(&self, id: &str, task: &str) -> io::Result<()> {
+    pub fn release(&self, id: &LoopId, task: &VaultPath) -> io::Result<()> {
         self.remove(&format!("loops/{id}"))?;
         self.remove(&trust_path(task))
     }
 
     /// Remembers that these values for this task were typed on this host.
-    pub fn trust(&self, task: &str, keys: &Keys) -> io::Result<()> {
+    pub fn trust(&self, task: &VaultPath, keys: &Keys) -> io::Result<()> {
         let mut trusted = self.trusted(task)?;
         trusted.extend(keys.clone());
         self.make_folder("trusted")?;
-        self.replace_durably(&trust_path(task), to_json(&trusted))
+        self.write_stored(&trust_path(task), &trusted)
     }
 
-    pub fn trusted(&self, task: &str) -> io::Result<Keys> {
-        Ok(self.read_json(&trust_path(task))?.unwrap_or_default())
+    pub fn trusted(&self, task: &VaultPath) -> io::Result<Keys> {
+        Ok(self.read_stored(&trust_path(task))?.unwrap_or_default())
     }
 }
 
-fn trust_path(task: &str) -> String {
+fn trust_path(task: &VaultPath) -> String {
     format!("trusted/{:x}.json", text::digest(&*name::composed(task)))
 }

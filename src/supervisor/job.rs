@@ -6,7 +6,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::work::{CollectJob, IterationJob, PrepareJob};
+use super::workdir_lock::WorkdirLock;
 use crate::agent::Call;
+use crate::machine::LoopId;
+use crate::machine::facts::JobQueue;
 use crate::machine::outcome::Outcome;
 
 /// Gets jobs done. Each `start` and `recover` is answered by exactly one [`JobEvent::Ended`].
@@ -19,23 +22,23 @@ pub trait JobRunner {
     /// Takes up a job that an earlier watcher handed over.
     fn recover(&mut self, id: JobId);
     /// Ends a loop's job now. Saying so again does no harm.
-    fn end(&mut self, loop_id: &str);
+    fn end(&mut self, loop_id: &LoopId);
 }
 
 /// What a runner tells the watcher.
 #[derive(Debug)]
 pub enum JobEvent {
-    /// The job stands in a cluster's queue.
-    Queued { loop_id: String },
-    /// The job has left that queue.
-    Began { loop_id: String },
+    /// The job has been handed over, and waits.
+    Queued { loop_id: LoopId, queue: JobQueue },
+    /// The job no longer waits.
+    Began { loop_id: LoopId },
     /// The job is over, and none of its processes is alive.
-    Ended { loop_id: String, outcome: Outcome },
+    Ended { loop_id: LoopId, outcome: Outcome },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct JobId {
-    pub loop_id: String,
+    pub loop_id: LoopId,
     pub serial: u32,
     /// What all of the loop's processes are marked with, wherever its vault and state may be moved.
     pub mark: u64,
@@ -59,6 +62,7 @@ pub struct Job {
     pub raw: PathBuf,
     /// Paths in the workdir whose changes are not the agent's work.
     pub unseen: Vec<PathBuf>,
+    pub workdir_lock: Option<WorkdirLock>,
     /// Arguments for `srun`, if agents and checks run on a cluster.
     pub slurm: Option<Vec<String>>,
 }

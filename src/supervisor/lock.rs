@@ -13,6 +13,7 @@ use std::time::{Duration, SystemTime};
 
 use rustix::fs::{Timespec, Timestamps, UTIME_NOW, futimens};
 
+use crate::log::OrLog;
 use crate::machine::Time;
 use crate::process::Signals;
 
@@ -30,7 +31,7 @@ pub fn offer(path: &Path, ticket: &str) -> io::Result<()> {
     open(path)?.write_all_at(ticket.as_bytes(), 0)
 }
 
-fn open(path: &Path) -> io::Result<File> {
+pub fn open(path: &Path) -> io::Result<File> {
     let file = fs_err::OpenOptions::new().read(true).write(true).create(true).truncate(false).open(path);
     file.map(Into::into)
 }
@@ -47,7 +48,7 @@ impl Lock {
         let (sender, receiver) = mpsc::channel();
         let waker = signals.waker.clone();
         std::thread::spawn(move || {
-            _ = sender.send(file.lock().map(|()| Self(file)));
+            sender.send(file.lock().map(|()| Self(file))).or_log("hand over a lock");
             waker.wake();
         });
         loop {

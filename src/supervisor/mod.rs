@@ -11,8 +11,10 @@ mod pool;
 mod serve;
 mod slurm;
 mod work;
+mod workdir_lock;
 
 pub use job::{Job, JobEvent, JobId, JobRunner, Limits, Work};
 pub use pool::Pool;
 pub use serve::supervise;
 pub use work::{CollectJob, IterationJob, PrepareJob};
+pub use workdir_lock::WorkdirLock;

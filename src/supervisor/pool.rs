@@ -13,6 +13,9 @@ use super::job::{Job, JobEvent, JobId, JobRunner};
 use super::lock;
 use super::serve::{self, Instruction, Message};
 use crate::format::json_line;
+use crate::log::{self, OrLog};
+use crate::machine::LoopId;
+use crate::machine::facts::JobQueue;
 use crate::machine::outcome::JobResult;
 use crate::platform;
 use crate::process::Waker;
@@ -22,7 +25,7 @@ const RETRY: Duration = Duration::from_secs(1);
 
 pub struct Pool {
     boot: String,
-    busy: BTreeMap<String, Busy>,
+    busy: BTreeMap<LoopId, Busy>,
     idle: Vec<Supervisor>,
     /// Jobs that have no supervisor, with whether they were told to end.
     unattended: Vec<(JobId, bool)>,
@@ -61,13 +64,13 @@ impl Default for Pool {
 impl Pool {
     /// Sleeps until there is news, the bell rings, or the time is up.
     pub fn wait(&mut self, waker: &Waker, timeout: Option<Duration>) -> Vec<JobEvent> {
-        self.attend();
+        self.reassign();
         let retry = self.retry_at.map(|at| at.saturating_duration_since(Instant::now()));
         let at_once = (!self.events.is_empty()).then_some(Duration::ZERO);
         let supervisors = self.busy.values().map(|busy| &busy.supervisor).chain(&self.leaving);
         let pipes: Vec<_> = supervisors.map(|one| (one.reports.get_ref().as_fd(), PollFlags::IN)).collect();
         let mut ready = waker.wait(&pipes, [timeout, retry, at_once].into_iter().flatten().min()).into_iter();
-        let heard: Vec<String> = self.busy.keys().filter(|_| ready.next() == Some(true)).cloned().collect();
+        let heard: Vec<LoopId> = self.busy.keys().filter(|_| ready.next() == Some(true)).cloned().collect();
         self.leaving.retain_mut(|one| ready.next() != Some(true) || one.process.wait().is_err());
         heard.into_iter().for_each(|loop_id| self.hear(loop_id));
         std::mem::take(&mut self.events)
@@ -80,18 +83,18 @@ impl Pool {
             self.dismiss(spare);
         }
         if self.idle.is_empty() {
-            self.idle.extend(Supervisor::spawn());
+            self.idle.extend(Supervisor::spawn().or_log("start a supervisor"));
         }
     }
 
-    fn hear(&mut self, loop_id: String) {
+    fn hear(&mut self, loop_id: LoopId) {
         let Some(mut busy) = self.busy.remove(&loop_id) else { return };
         let mut line = String::new();
-        _ = busy.supervisor.reports.read_line(&mut line);
+        busy.supervisor.reports.read_line(&mut line).or_log("hear from a supervisor");
         match serde_json::from_str(&line) {
-            Ok(report @ (Message::Queued | Message::Began)) => {
+            Ok(report @ (Message::Queued(_) | Message::Began)) => {
                 self.events.push(match report {
-                    Message::Queued => JobEvent::Queued { loop_id: loop_id.clone() },
+                    Message::Queued(queue) => JobEvent::Queued { loop_id: loop_id.clone(), queue },
                     _ => JobEvent::Began { loop_id: loop_id.clone() },
                 });
                 let has_more = !busy.supervisor.reports.buffer().is_empty();
@@ -109,26 +112,28 @@ impl Pool {
                     self.dismiss(busy.supervisor);
                 }
             }
-            Err(_) => {
+            Err(error) => {
+                let _span = log::enter_loop(&loop_id);
+                tracing::warn!("its supervisor has died ({error}); another is sent after the job");
                 if busy.is_recovering {
                     self.retry_at = Some(Instant::now() + RETRY);
                 }
                 self.unattended.push((busy.id, busy.told_to_end));
                 self.dismiss(busy.supervisor);
-                self.attend();
+                self.reassign();
             }
         }
     }
 
     /// Sends a supervisor after each job that has none.
-    fn attend(&mut self) {
+    fn reassign(&mut self) {
         if self.retry_at.is_some_and(|at| at > Instant::now()) {
             return;
         }
         self.retry_at = None;
         for (id, told_to_end) in std::mem::take(&mut self.unattended) {
             let order = Instruction::Recover { id: id.clone(), ticket: self.ticket(&id), end_it: told_to_end };
-            if self.assign(&id, &order).is_err() {
+            if self.assign(&id, &order).or_log("start a supervisor").is_none() {
                 self.retry_at = Some(Instant::now() + RETRY);
                 self.unattended.push((id, told_to_end));
             }
@@ -171,7 +176,9 @@ impl JobRunner for Pool {
         let (id, is_for_cluster) = (job.id.clone(), job.is_for_cluster());
         let loop_id = id.loop_id.clone();
         match self.assign(&id, &Instruction::Run { ticket: self.ticket(&id), job: Box::new(job) }) {
-            Ok(()) => self.events.extend(is_for_cluster.then_some(JobEvent::Queued { loop_id })),
+            Ok(()) => {
+                self.events.extend(is_for_cluster.then_some(JobEvent::Queued { loop_id, queue: JobQueue::Cluster }))
+            }
             Err(error) => {
                 let refusal = JobResult::Refused(format!("cannot start a supervisor: {error}"));
                 self.events.push(JobEvent::Ended { loop_id, outcome: serve::unrecorded(&id, refusal) });
@@ -180,17 +187,21 @@ impl JobRunner for Pool {
     }
 
     fn recover(&mut self, id: JobId) {
-        self.unattended.push((id, false));
+        // An engine that follows a moved vault has the same pool as the one before it.
+        if !self.busy.contains_key(&id.loop_id) && self.unattended.iter().all(|(known, _)| *known != id) {
+            self.unattended.push((id, false));
+        }
     }
 
-    fn end(&mut self, loop_id: &str) {
+    fn end(&mut self, loop_id: &LoopId) {
         if let Some(busy) = self.busy.get_mut(loop_id).filter(|busy| !busy.told_to_end) {
             // If the signal comes too early and kills it, another is sent after the job at once.
-            (busy.told_to_end, busy.is_recovering) = (true, false);
+            busy.told_to_end = true;
+            busy.is_recovering = false;
             // The supervisor is a child that has not been collected, so its id cannot be another's.
-            _ = kill_process(Pid::from_child(&busy.supervisor.process), Signal::TERM);
+            kill_process(Pid::from_child(&busy.supervisor.process), Signal::TERM).or_log("end a job");
         }
-        for (_, told_to_end) in self.unattended.iter_mut().filter(|(id, _)| id.loop_id == loop_id) {
+        for (_, told_to_end) in self.unattended.iter_mut().filter(|(id, _)| id.loop_id == *loop_id) {
             *told_to_end = true;
         }
     }
@@ -200,7 +211,7 @@ impl Drop for Pool {
     /// Idle supervisors go with the watcher. Busy ones finish their jobs.
     fn drop(&mut self) {
         for mut supervisor in self.idle.drain(..).chain(self.leaving.drain(..)) {
-            _ = supervisor.process.wait();
+            supervisor.process.wait().or_log("wait for a supervisor");
         }
     }
 }
@@ -208,7 +219,13 @@ impl Drop for Pool {
 impl Supervisor {
     fn spawn() -> io::Result<Self> {
         let mut command = platform::own_command()?;
-        command.arg("supervise").current_dir("/").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        command
+            .arg("supervise")
+            .args(log::path())
+            .current_dir("/")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null());
         let mut process = command.spawn()?;
         let reports = process.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
         Ok(Self { process, reports: BufReader::with_capacity(1024, reports) })

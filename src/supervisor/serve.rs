@@ -1,6 +1,7 @@
-//! The supervisor process: it takes orders on standard input, one at a time, until that closes.
+//! The supervisor process: it takes instructions on standard input, one at a time, until that closes.
 
 use std::io::{self, BufRead, BufReader, Write};
+use std::path::Path;
 
 use anyhow::Result;
 use rustix::process::{Signal, kill_process};
@@ -10,6 +11,8 @@ use super::job::{Job, JobId};
 use super::lock::Lock;
 use super::{slurm, work};
 use crate::format::json_line;
+use crate::log::{self, OrLog};
+use crate::machine::facts::JobQueue;
 use crate::machine::outcome::{JobResult, Outcome};
 use crate::platform;
 use crate::process::Signals;
@@ -36,23 +39,37 @@ pub enum Instruction {
 
 #[derive(Serialize, Deserialize)]
 pub enum Message {
-    Queued,
+    Queued(JobQueue),
     Began,
     Ended { outcome: Outcome, takes_more: bool },
 }
 
-/// `ralph supervise`
-pub fn supervise() -> Result<()> {
+impl Instruction {
+    fn job_id(&self) -> &JobId {
+        match self {
+            Self::Run { job, .. } | Self::RunOnNode { job, .. } => &job.id,
+            Self::Recover { id, .. } => id,
+        }
+    }
+}
+
+/// `ralph supervise [LOG]`
+pub fn supervise(log: Option<&Path>) -> Result<()> {
+    log.map(log::start);
     let signals = Signals::install()?;
     // Out of reach of the terminal's Ctrl+C and hang-up. Under Slurm it leads a group already.
-    _ = rustix::process::setsid();
+    if rustix::process::getpgrp() != rustix::process::getpid() {
+        rustix::process::setsid()?;
+    }
     platform::adopt_orphans()?;
-    let mut orders = io::stdin().lock().lines();
+    let mut instructions = io::stdin().lock().lines();
     while !signals.told_to_end() {
         signals.set_idle(true);
-        let Some(line) = orders.next() else { break };
+        let Some(line) = instructions.next() else { break };
         signals.set_idle(false);
-        let (outcome, takes_more) = match serde_json::from_str(&line?)? {
+        let instruction: Instruction = serde_json::from_str(&line?)?;
+        let _span = log::enter_loop(&instruction.job_id().loop_id);
+        let (outcome, takes_more) = match instruction {
             Instruction::Run { job, ticket } if job.is_for_cluster() => (slurm::relay(job, &ticket, &signals), true),
             Instruction::Run { job, ticket } => (run(&job, &ticket, false, &signals), true),
             Instruction::RunOnNode { job, ticket } => (run(&job, &ticket, true, &signals), false),
@@ -60,7 +77,10 @@ pub fn supervise() -> Result<()> {
         };
         platform::set_mark(None);
         let takes_more = takes_more && !signals.told_to_end();
-        report(&Message::Ended { outcome: outcome?, takes_more })?;
+        let outcome = outcome?;
+        let (serial, result): (_, &str) = (outcome.serial, (&outcome.result).into());
+        tell(&Message::Ended { outcome, takes_more });
+        tracing::info!(serial, result, "the job is over");
         if !takes_more {
             break;
         }
@@ -68,8 +88,9 @@ pub fn supervise() -> Result<()> {
     Ok(())
 }
 
-pub fn report(report: &Message) -> io::Result<()> {
-    io::stdout().write_all(json_line(report).as_bytes())
+/// The watcher may have died, and the next one reads the record instead.
+pub fn tell(message: &Message) {
+    io::stdout().write_all(json_line(message).as_bytes()).or_log("tell the watcher");
 }
 
 fn run(job: &Job, ticket: &str, on_node: bool, signals: &Signals) -> Result<Outcome> {
@@ -94,13 +115,13 @@ fn recover(id: &JobId, ticket: &str, end_it: bool, signals: &Signals) -> Result<
     }
     // The host's state may have been wiped under the job.
     id.lock.parent().map(fs_err::create_dir_all).transpose()?;
-    let _relay = slurm::await_relay(id, signals, || hurry(id))?;
+    let _relay = slurm::await_relay(id, signals, || end_supervisor(id))?;
     settle(id, ticket, signals)
 }
 
 /// Waits for the job's supervisor, ends what it may have left, and says what came of the job.
 pub fn settle(id: &JobId, ticket: &str, signals: &Signals) -> Result<Outcome> {
-    let lock = Lock::take(&id.lock, signals, || hurry(id))?;
+    let lock = Lock::take(&id.lock, signals, || end_supervisor(id))?;
     // An outcome is recorded only when no process is left, so the costly search can be skipped.
     if let Some(outcome) = recorded(id) {
         return Ok(outcome);
@@ -118,31 +139,30 @@ pub fn settle(id: &JobId, ticket: &str, signals: &Signals) -> Result<Outcome> {
 }
 
 /// Tells the job's supervisor to end it. That is the marked process whose parent bears no mark.
-fn hurry(id: &JobId) {
+fn end_supervisor(id: &JobId) {
     let marked = tree::marked(id.mark);
     for top in marked.iter().filter(|process| !process.has_parent_among(&marked)) {
-        _ = kill_process(top.pid, Signal::TERM);
+        kill_process(top.pid, Signal::TERM).or_log("end an earlier supervisor");
     }
     slurm::cancel(id);
 }
 
-pub fn unrecorded(id: &JobId, ran: JobResult) -> Outcome {
+pub fn unrecorded(id: &JobId, result: JobResult) -> Outcome {
     let now = chrono::Utc::now();
-    Outcome { serial: id.serial, started_at: now, ended_at: now, ran }
+    Outcome { serial: id.serial, started_at: now, ended_at: now, result }
 }
 
 /// If the disk is full, the watcher still hears of the outcome through the pipe.
 fn record(id: &JobId, outcome: &Outcome) {
     // The first line end closes whatever a crash has left half written.
     let line = format!("\n{}", json_line(outcome));
-    _ = std::fs::File::options()
-        .append(true)
-        .create(true)
-        .open(&id.records)
-        .and_then(|mut file| file.write_all(line.as_bytes()));
+    log::append_to(&id.records).and_then(|mut file| file.write_all(line.as_bytes())).or_log("record the outcome");
 }
 
 fn recorded(id: &JobId) -> Option<Outcome> {
-    let lines = BufReader::new(std::fs::File::open(&id.records).ok()?).split(b'\n').map_while(Result::ok);
-    lines.filter_map(|line| serde_json::from_slice::<Outcome>(&line).ok()).find(|outcome| outcome.serial == id.serial)
+    let file = id.records.exists().then(|| fs_err::File::open(&id.records))?.or_log("read the outcomes")?;
+    let lines = BufReader::new(file).split(b'\n').map_while(|line| line.or_log("read the outcomes"));
+    let lines = lines.filter(|line| !line.is_empty());
+    let mut outcomes = lines.filter_map(|line| serde_json::from_slice::<Outcome>(&line).or_log("read an outcome"));
+    outcomes.find(|outcome| outcome.serial == id.serial)
 }

@@ -14,6 +14,8 @@ use anyhow::Result;
 use super::job::{Job, JobId};
 use super::lock::Lock;
 use super::serve::{self, Instruction, Message};
+use crate::log::{self, OrLog};
+use crate::machine::facts::JobQueue;
 use crate::machine::outcome::{JobResult, OUTPUT_BYTES, Outcome};
 use crate::process::Signals;
 use crate::process::{Child, Stream};
@@ -45,7 +47,7 @@ pub fn relay(job: Box<Job>, ticket: &str, signals: &Signals) -> Result<Outcome> 
     platform::set_mark(Some(id.mark));
     let mut srun = Command::new("srun");
     srun.args(job.slurm.iter().flatten()).args(["--ntasks=1", "--job-name", &job_name(&id)]);
-    srun.arg(platform::own_program()?).arg("supervise");
+    srun.arg(platform::own_program()?).arg("supervise").args(log::path());
     let order = crate::format::json_line(&Instruction::RunOnNode { job, ticket: ticket.into() });
     let complaints = match Child::spawn(&mut srun, order.as_bytes()) {
         Ok(srun) => follow(srun, in_queue, &id, signals),
@@ -54,8 +56,8 @@ pub fn relay(job: Box<Job>, ticket: &str, signals: &Signals) -> Result<Outcome> 
         }
     };
     let mut outcome = serve::settle(&id, ticket, signals)?;
-    if outcome.ran == JobResult::NeverStarted && !signals.told_to_end() {
-        outcome.ran = JobResult::Refused(format!("Slurm did not run the job: {}", complaints.trim()));
+    if outcome.result == JobResult::NeverStarted && !signals.told_to_end() {
+        outcome.result = JobResult::Refused(format!("Slurm did not run the job: {}", complaints.trim()));
     }
     Ok(outcome)
 }
@@ -67,7 +69,7 @@ fn follow(mut srun: Child, in_queue: Lock, id: &JobId, signals: &Signals) -> Str
         if stream == Stream::Err {
             complaints = text::tail(&format!("{complaints}{}", String::from_utf8_lossy(bytes)), OUTPUT_BYTES);
         } else if in_queue.take().is_some() {
-            _ = serve::report(&Message::Began);
+            serve::tell(&Message::Began);
         }
         ControlFlow::Continue(())
     };
@@ -79,7 +81,9 @@ fn follow(mut srun: Child, in_queue: Lock, id: &JobId, signals: &Signals) -> Str
             cancel(id);
             cancelled_at = Some(Instant::now());
         }
-        _ = srun.pump(cancelled_at.map_or(Duration::MAX, |_| again), signals, &mut sink);
+        if srun.pump(cancelled_at.map_or(Duration::MAX, |_| again), signals, &mut sink).is_break() {
+            break;
+        }
     }
     srun.end(signals, &mut sink);
     complaints
@@ -89,7 +93,7 @@ fn follow(mut srun: Child, in_queue: Lock, id: &JobId, signals: &Signals) -> Str
 pub fn cancel(id: &JobId) {
     if relay_lock(id).exists() {
         let mut scancel = Command::new("scancel");
-        _ = scancel.args(["--name", &job_name(id)]).stdin(Stdio::null()).output();
+        scancel.args(["--name", &job_name(id)]).stdin(Stdio::null()).output().or_log("run scancel");
     }
 }
 
@@ -97,7 +101,7 @@ pub fn cancel(id: &JobId) {
 pub fn arrive(id: &JobId, signals: &Signals) -> io::Result<Lock> {
     let presence = Lock::take(&presence_lock(id), signals, || {})?;
     presence.hand_down()?;
-    _ = serve::report(&Message::Began);
+    serve::tell(&Message::Began);
     Ok(presence)
 }
 
@@ -107,9 +111,9 @@ pub fn await_relay(id: &JobId, signals: &Signals, hurry: impl Fn()) -> io::Resul
         return Ok(None);
     }
     if Lock::is_held(&queue_lock(id)) {
-        _ = serve::report(&Message::Queued);
+        serve::tell(&Message::Queued(JobQueue::Cluster));
         Lock::take(&queue_lock(id), signals, &hurry)?;
-        _ = serve::report(&Message::Began);
+        serve::tell(&Message::Began);
     }
     Lock::take(&relay_lock(id), signals, hurry).map(Some)
 }

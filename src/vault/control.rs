@@ -6,9 +6,9 @@ use anyhow::{Context, anyhow};
 
 use super::Vault;
 use super::layout::{CONTROL, live_folder};
-use crate::machine::Loop;
 use crate::machine::facts::Control;
 use crate::machine::state::Order;
+use crate::machine::{Loop, LoopId};
 use crate::note::front_matter::{self, FrontMatter};
 use crate::note::{Key, Keys};
 use crate::text;
@@ -19,7 +19,7 @@ const OFFERED: [Key; 4] = [Key::Status, Key::MaxIterations, Key::Timeout, Key::M
 
 /// The file as it was last seen; for a new loop, blank.
 pub fn render(state: &Loop) -> String {
-    let mut keys = state.terms.seen_in_control.clone();
+    let mut keys = state.settings.seen_in_control.clone();
     keys.extend(state.steering.order.map(|order| (Key::Status, order.to_string())));
     let blanks: String = OFFERED.iter().filter(|key| !keys.contains_key(key)).map(|key| format!("{key}:\n")).collect();
     let front = if keys.is_empty() {
@@ -46,13 +46,16 @@ fn read(bytes: &[u8]) -> Result<Control, String> {
     let front = FrontMatter::of(&text)?;
     let (mut keys, mut faults) = front.keys();
     let order = keys.remove(&Key::Status).map(|typed| Order::parse(&typed)).transpose();
-    let order = order.unwrap_or_else(|fault| faults.insert(Key::Status, fault).and(None));
+    let order = order.unwrap_or_else(|fault| {
+        faults.insert(Key::Status, fault);
+        None
+    });
     let guidance = text::tail(front.body.replace(HELP, "").trim(), GUIDANCE_BYTES);
     Ok(Control { order, keys, faults, guidance, hints: front.hints() })
 }
 
 impl Vault {
-    pub fn read_control(&self, id: &str) -> io::Result<Option<Control>> {
+    pub fn read_control(&self, id: &LoopId) -> io::Result<Option<Control>> {
         Ok(self.read(&format!("{}/{CONTROL}", live_folder(id)))?.map(|content| parse(&content.bytes, "")))
     }
 

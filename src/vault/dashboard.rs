@@ -6,6 +6,7 @@ use serde::Serialize;
 use super::layout::{CONTROL, REPORT, in_inbox};
 use super::status::{StatusFile, dollars};
 use crate::machine::{Status, Time};
+use crate::note::VaultPath;
 use crate::text::markdown::{inline, link};
 use crate::text::{self, count};
 
@@ -20,7 +21,7 @@ pub struct Overview {
     pub held: Vec<Listed>,
     /// Files in `Pending_Approval/`, with what each asks.
     pub requests: Vec<Listed>,
-    /// Keys that look like slips of the pen.
+    /// Keys that look like typos.
     pub warnings: Vec<Listed>,
 }
 
@@ -37,15 +38,14 @@ pub struct LiveLoop {
 
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Listed {
-    /// A path in the vault.
-    pub task: String,
+    pub task: VaultPath,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
 }
 
 impl Listed {
-    pub fn new(task: &str, reason: impl Into<String>) -> Self {
-        Self { task: task.into(), reason: Some(reason.into()) }
+    pub fn new(task: &VaultPath, reason: impl Into<String>) -> Self {
+        Self { task: task.clone(), reason: Some(reason.into()) }
     }
 }
 

@@ -1,11 +1,10 @@
 //! Where things lie, relative to the vault.
 
+use crate::machine::LoopId;
+use crate::note::VaultPath;
 use crate::note::name::{self, below};
+pub use crate::note::path::{DONE, HISTORY, INBOX, STATE};
 
-pub const INBOX: &str = "Needs_Action";
-pub const DONE: &str = "Done";
-pub const STATE: &str = "Ralph_State";
-pub const HISTORY: &str = "Ralph_History";
 pub const PENDING: &str = "Ralph_State/Pending_Approval";
 pub const APPROVED: &str = "Ralph_State/Approved";
 pub const REJECTED: &str = "Ralph_State/Rejected";
@@ -21,13 +20,14 @@ pub const LOOP_STATE: &str = "state.json";
 pub const CONTROL: &str = "control.md";
 pub const LOG: &str = "output.log";
 pub const REPORT: &str = "report.md";
+pub const RESULT: &str = "result.json";
 
-pub fn live_folder(id: &str) -> String {
-    format!("{STATE}/{id}")
+pub fn live_folder(id: &LoopId) -> VaultPath {
+    VaultPath::new(STATE).join(id)
 }
 
-pub fn ended_folder(id: &str) -> String {
-    format!("{HISTORY}/{id}")
+pub fn ended_folder(id: &LoopId) -> VaultPath {
+    VaultPath::new(HISTORY).join(id)
 }
 
 /// A note's path below `Needs_Action/`.
@@ -36,14 +36,14 @@ pub fn in_inbox(task: &str) -> &str {
 }
 
 /// Where a note belongs once it has succeeded.
-pub fn done_path(task: &str) -> String {
-    format!("{DONE}/{}", in_inbox(task))
+pub fn done_path(task: &VaultPath) -> VaultPath {
+    VaultPath::new(DONE).join(in_inbox(task))
 }
 
 /// What a change at some path concerns.
 #[derive(Debug, PartialEq)]
-pub enum Concern<'a> {
-    /// One of the fixed folders, or the vault itself.
+pub enum Concern {
+    /// One of the fixed folders.
     Folder,
     Flag,
     /// The record or the dashboard.
@@ -52,21 +52,24 @@ pub enum Concern<'a> {
     /// Something in `Done/`, or at the top of the history.
     Filed,
     Request,
-    Loop(&'a str),
+    Loop(LoopId),
     Nothing,
 }
 
-pub fn concern(path: &str) -> Concern<'_> {
+pub fn concern(path: &VaultPath) -> Concern {
+    let path = path.as_str();
     let (folder, file) = (name::parent(path), name::file_name(path));
     let is_scratch = [".tmp", ".swap", ".log"].iter().any(|end| file.ends_with(end));
     match folder {
-        _ if path.is_empty() || FOLDERS.contains(&path) => Concern::Folder,
+        _ if FOLDERS.contains(&path) => Concern::Folder,
         "" | INBOX | STATE if super::Flag::named(file).is_some() => Concern::Flag,
         _ if [MET, OWNER, DASHBOARD].contains(&path) => Concern::Own,
         _ if below(INBOX, path).is_some_and(|rest| !rest.split('/').any(name::is_hidden)) => Concern::Inbox,
         _ if is_scratch || file == LOOP_STATE => Concern::Nothing,
         _ if folder == HISTORY || below(DONE, path).is_some() => Concern::Filed,
         PENDING | APPROVED | REJECTED => Concern::Request,
-        _ => below(STATE, path).and_then(|rest| rest.split('/').next()).map_or(Concern::Nothing, Concern::Loop),
+        _ => below(STATE, path)
+            .and_then(|rest| LoopId::parse(rest.split('/').next()?))
+            .map_or(Concern::Nothing, Concern::Loop),
     }
 }

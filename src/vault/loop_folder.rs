@@ -2,18 +2,18 @@
 
 use std::io::{self, ErrorKind};
 
-use super::layout::{CONTROL, LOG, LOOP_STATE, STATE, STATUS, ended_folder, live_folder};
-use super::status::{self, StatusFile};
+use super::layout::{CONTROL, LOG, LOOP_STATE, RESULT, STATE, STATUS, ended_folder, live_folder};
+use super::status::{self, AnyJson, StatusFile};
 use super::{Flag, Vault, control};
 use crate::disk::{FileKind, Rename, WriteAt};
-use crate::format::Stored;
-use crate::format::to_json;
-use crate::machine::Loop;
+use crate::format::{Versioned, to_json};
+use crate::log::OrLog;
 use crate::machine::facts::{Control, Edit};
+use crate::machine::filing::LoopResult;
 use crate::machine::state::Order;
-use crate::note::name;
+use crate::machine::{Loop, LoopId, Loops, Time};
+use crate::note::{VaultPath, name};
 use crate::text;
-use serde::de::IgnoredAny;
 
 /// A new `status.json` before its exchange with the old, and the old one after it.
 const SWAP: &str = ".status.swap";
@@ -21,7 +21,9 @@ const SWAP: &str = ".status.swap";
 #[derive(Default)]
 pub struct LoopFolder {
     pub stop: bool,
-    pub iterate: Option<String>,
+    pub iterate: Option<VaultPath>,
+    /// When its resume flag was set.
+    pub resume: Option<Time>,
     pub control: Option<Control>,
     pub edits: Vec<Edit>,
     pub status: StatusOnDisk,
@@ -54,11 +56,12 @@ impl Vault {
         // An edit that was displaced is older than one in the file itself, and sorts before it.
         names.sort();
         for file in names {
-            let path = format!("{folder}/{file}");
+            let path = folder.join(&file);
             let is_copy_of = |stem: &str| file.starts_with(stem) && name::is_conflict_copy(&file);
             match (Flag::named(&file), file.as_str()) {
                 (Some(Flag::Stop), _) => found.stop = true,
                 (Some(Flag::Iterate), _) => found.iterate = Some(path),
+                (Some(Flag::Resume), _) => found.resume = found.resume.max(self.stat(&path)?.map(|it| it.changed)),
                 (_, LOOP_STATE) => found.has_state = true,
                 (_, CONTROL) => self.read_own_control(&path, state, &mut found)?,
                 (_, STATUS) => self.read_own_status(&path, &current, &mut found)?,
@@ -66,10 +69,10 @@ impl Vault {
                     found.has_swap = true;
                     found.edits.extend(self.read_edit(&path, &current)?);
                 }
-                _ if is_copy_of("status") => found.edits.extend(self.read_edit(&path, &current)?.and_then(brake)),
+                _ if is_copy_of("status") => found.edits.extend(self.read_edit(&path, &current)?.and_then(only_halts)),
                 _ if is_copy_of("control") => found.edits.extend(self.read(&path)?.and_then(|copy| {
                     let digest = text::digest([file.as_bytes(), &copy.bytes].concat());
-                    brake(Edit { digest, order: control::parse(&copy.bytes, "").order, ..Edit::default() })
+                    only_halts(Edit { digest, order: control::parse(&copy.bytes, "").order, ..Edit::default() })
                 })),
                 _ => {}
             }
@@ -129,33 +132,41 @@ impl Vault {
 
     /// Leaves all that another machine needs to carry the loop on.
     pub fn write_loop_state(&self, state: &Loop) -> io::Result<()> {
-        self.replace(&format!("{}/{LOOP_STATE}", live_folder(&state.id)), to_json(&Stored::new(state)))
+        self.replace(&format!("{}/{LOOP_STATE}", live_folder(&state.id)), to_json(&Versioned::new(state)))
     }
 
-    /// The live loops, as the vault alone tells them.
-    pub fn read_loop_states(&self) -> anyhow::Result<Vec<Loop>> {
+    /// The live loops, as the vault alone tells them. For those `in_journal`, its copy may be torn.
+    pub fn read_loop_states(&self, in_journal: &Loops) -> io::Result<Vec<Loop>> {
         let mut states = Vec::new();
-        for entry in self.list(STATE)?.into_iter().filter(|entry| entry.kind == FileKind::Folder) {
-            let path = |file| format!("{STATE}/{}/{file}", entry.name);
-            self.read_stored::<IgnoredAny>(&path(STATUS))?;
-            states.extend(self.read_stored::<Loop>(&path(LOOP_STATE))?.filter(|state| state.id == entry.name));
+        for id in self.list(STATE)?.iter().filter_map(|entry| LoopId::parse(&entry.name)) {
+            let folder = live_folder(&id);
+            self.read_stored_copy::<AnyJson>(&folder.join(STATUS))?;
+            let state: Option<Loop> = match in_journal.contains_key(&id) || self.exists(&ended_folder(&id))? {
+                true => self.read_stored_copy(&folder.join(LOOP_STATE))?,
+                false => self.read_stored(&folder.join(LOOP_STATE))?,
+            };
+            states.extend(state.filter(|state| state.id == id));
         }
         Ok(states)
     }
 
+    pub fn ended_result(&self, id: &LoopId) -> io::Result<Option<LoopResult>> {
+        self.read_stored(&ended_folder(id).join(RESULT))
+    }
+
     /// Where the loop's folder is now: a person may have moved it to the history.
-    pub fn loop_folder(&self, id: &str) -> io::Result<String> {
+    pub fn loop_folder(&self, id: &LoopId) -> io::Result<VaultPath> {
         Ok(if self.exists(&ended_folder(id))? { ended_folder(id) } else { live_folder(id) })
     }
 
-    /// Adds a line of Ralph's own to the log. The log is a convenience, so a failure is passed over.
-    pub fn log(&self, id: &str, line: &str) {
+    /// Adds a line of Ralph's own to the log.
+    pub fn log(&self, id: &LoopId, line: &str) {
         let line = format!("── {}\n", text::one_line(line, 500));
-        _ = self.write(&format!("{}/{LOG}", live_folder(id)), WriteAt::End, line);
+        self.write(&live_folder(id).join(LOG), WriteAt::End, line).or_log("write the loop's log");
     }
 
     /// Moves the loop's folder to the history, merging it with one that is there.
-    pub fn archive(&self, id: &str) -> io::Result<()> {
+    pub fn archive(&self, id: &LoopId) -> io::Result<()> {
         let (from, to) = (live_folder(id), ended_folder(id));
         if !self.exists(&to)? {
             return self.move_aside(&from, &to).map(drop);
@@ -173,7 +184,7 @@ impl Vault {
 }
 
 /// Of a conflict copy only a stop or an abort is obeyed: it may be stale, and those are safe.
-fn brake(edit: Edit) -> Option<Edit> {
+fn only_halts(edit: Edit) -> Option<Edit> {
     let order = edit.order.filter(|&order| order != Order::Running)?;
     Some(Edit { digest: edit.digest, order: Some(order), ..Edit::default() })
 }

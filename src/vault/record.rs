@@ -2,15 +2,14 @@
 //! (`vault.json`). They are two files, each written about once, so that git can track them in peace.
 
 use std::collections::BTreeSet;
+use std::io;
 use std::path::{Path, PathBuf};
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::Vault;
 use super::layout::{MET, OWNER};
-use crate::format::to_json;
-use crate::format::{self, Stored};
+use crate::format::Stored;
 use crate::note::name;
 use crate::{platform, text};
 
@@ -35,6 +34,9 @@ pub struct Owner {
     pub path: PathBuf,
 }
 
+impl Stored for Met {}
+impl Stored for Owner {}
+
 impl Owner {
     pub fn here(vault: &Path) -> Self {
         let host = platform::host_name();
@@ -43,10 +45,14 @@ impl Owner {
         Self { host, machine, path: vault.into() }
     }
 
+    pub fn is_on_machine_of(&self, other: &Self) -> bool {
+        self.machine == other.machine
+    }
+
     /// Whether `self` may run a vault that names `owner`: it is that copy, even if it has been moved.
     pub fn succeeds(&self, owner: &Self, vault: &Vault) -> bool {
         let has_moved = || matches!(vault.disk().stat(&owner.path), Ok(None));
-        self.machine == owner.machine && (self.path == owner.path || has_moved())
+        self.is_on_machine_of(owner) && (self.path == owner.path || has_moved())
     }
 }
 
@@ -63,31 +69,24 @@ pub fn backlog_key(path: &str, digest: u64) -> u64 {
 
 impl Vault {
     /// `None` if Ralph has never met this vault, or its state has been wiped.
-    pub fn read_record(&self) -> anyhow::Result<Option<Record>> {
+    pub fn read_record(&self) -> io::Result<Option<Record>> {
         let (met, owner) = (self.read_stored::<Met>(MET)?, self.read_owner()?);
         Ok(met.map(|met| Record { owner, backlog: met.backlog }))
     }
 
-    pub fn read_owner(&self) -> anyhow::Result<Option<Owner>> {
+    pub fn read_owner(&self) -> io::Result<Option<Owner>> {
         self.read_stored(OWNER)
     }
 
     /// Writes the files that differ.
-    pub fn write_record(&self, record: &Record) -> anyhow::Result<()> {
+    pub fn write_record(&self, record: &Record) -> io::Result<()> {
         let met = Met { backlog: record.backlog.clone() };
         if self.read_stored(MET)?.as_ref() != Some(&met) {
-            self.replace_durably(MET, to_json(&Stored::new(met)))?;
+            self.write_stored(MET, &met)?;
         }
         if record.owner.is_some() && self.read_owner()? != record.owner {
-            self.replace_durably(OWNER, to_json(&Stored::new(&record.owner)))?;
+            self.write_stored(OWNER, &record.owner)?;
         }
         Ok(())
-    }
-
-    /// A torn file counts as absent; one from a later release is an error.
-    pub(super) fn read_stored<T: DeserializeOwned>(&self, path: &str) -> anyhow::Result<Option<T>> {
-        let Some(bytes) = self.read_last(path, u64::MAX)? else { return Ok(None) };
-        format::check(&bytes, &self.path(path))?;
-        Ok(serde_json::from_slice(&bytes).ok())
     }
 }

@@ -52,7 +52,7 @@ fn summary(state: &Loop, status: &StatusFile, note: Option<&str>) -> String {
         Some(format!("{} in {}", count(status.iteration, "iteration"), status.duration())),
         status.agent.as_deref().map(|agent| format!("agent {}", inline(agent))),
         dollars(status.cost_usd).map(|cost| format!("cost {}", inline(&cost))),
-        (state.tally.tokens > 0).then(|| count(state.tally.tokens, "token")),
+        (state.usage.tokens > 0).then(|| count(state.usage.tokens, "token")),
         note.map(|path| link("note", &format!("../../{path}"))),
         state.has_begun().then(|| link("log", LOG)),
     ];
@@ -82,7 +82,7 @@ fn changed(changes: &Changes) -> String {
 /// Only numbers and fixed words go into the diagram, so nothing in it needs escaping.
 fn timeline(outcomes: &[Outcome]) -> String {
     let bar = |outcome: &Outcome| {
-        let JobResult::Iterated(iteration) = &outcome.ran else { return None };
+        let JobResult::Iterated(iteration) = &outcome.result else { return None };
         let is_good = iteration.exit == Exit::Code(0) && iteration.check.as_ref().is_none_or(Check::passed);
         let (from, to) = (outcome.started_at.timestamp_millis(), outcome.ended_at.timestamp_millis());
         Some(format!("    {} :{}{from}, {}\n", iteration.number, if is_good { "" } else { "crit, " }, to.max(from + 1)))
@@ -100,7 +100,7 @@ fn runs(state: &Loop, outcomes: &[Outcome]) -> String {
     let mut last_number = None;
     let run = |outcome: &Outcome| {
         let took = text::duration((outcome.ended_at - outcome.started_at).to_std().unwrap_or_default());
-        Some(match &outcome.ran {
+        Some(match &outcome.result {
             JobResult::Iterated(one) => {
                 let is_repeat = last_number.replace(one.number) == Some(one.number);
                 format!(

@@ -2,24 +2,26 @@
 
 use std::io;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Vault;
 use super::layout::{LOG, STATUS, ended_folder, live_folder};
-use crate::format::FORMAT;
-use crate::format::to_json;
+use crate::disk::STORED_BYTES;
+use crate::format::{FORMAT, Stored, to_json};
+use crate::log::OrLog;
 use crate::machine::facts::Edit;
 use crate::machine::state::Order;
-use crate::machine::{Loop, Status, Time};
-use crate::note::{Key, Settings};
+use crate::machine::{Loop, LoopId, Status, Time};
+use crate::note::{Key, Settings, VaultPath};
 use crate::text;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StatusFile {
     pub format: u32,
-    pub id: String,
-    pub task: String,
+    pub id: LoopId,
+    pub task: VaultPath,
     pub title: String,
     pub status: Status,
     pub reason: Option<String>,
@@ -40,6 +42,12 @@ pub struct StatusFile {
     seal: [String; 2],
 }
 
+/// A stored file of which only the format is checked.
+#[derive(Deserialize)]
+pub(super) struct AnyJson(#[expect(dead_code)] Value);
+
+impl Stored for AnyJson {}
+
 /// In letters alone, so that no search for a word or a number replaces it too.
 fn seal(value: impl ToString) -> String {
     let digest = text::digest(value.to_string());
@@ -53,14 +61,14 @@ impl StatusFile {
         Self {
             format: FORMAT,
             id: state.id.clone(),
-            task: state.note.path.clone(),
-            title: state.title.clone(),
+            task: state.task.note.path.clone(),
+            title: state.task.title.clone(),
             status: shown.status,
             reason: shown.reason.clone(),
-            iteration: state.tally.iteration,
+            iteration: state.usage.iteration,
             max_iterations: shown.max_iterations,
-            agent: state.agent.clone(),
-            cost_usd: state.tally.cost_usd.map(|cost| (cost * 1e6).round() / 1e6),
+            agent: state.last_job.agent.clone(),
+            cost_usd: state.usage.cost_usd.map(|cost| (cost * 1e6).round() / 1e6),
             started_at: state.started_at,
             last_updated: shown.last_updated,
             stopped_at: shown.stopped_at,
@@ -108,23 +116,29 @@ pub fn edit(bytes: &[u8], current: &StatusFile) -> Result<Option<Edit>, String> 
 }
 
 impl Vault {
+    /// People edit this file too, so one that is not valid is no status rather than an error.
+    pub fn read_status<T: DeserializeOwned>(&self, folder: &VaultPath) -> io::Result<Option<T>> {
+        let bytes = self.read_whole(&folder.join(STATUS), STORED_BYTES)?;
+        Ok(bytes.and_then(|bytes| serde_json::from_slice(&bytes).or_log(&format!("read the status in {folder}"))))
+    }
+
     /// The last status of a loop in the history.
-    pub fn ended_status(&self, id: &str) -> io::Result<Option<StatusFile>> {
-        let status = self.read_json::<StatusFile>(&format!("{}/{STATUS}", ended_folder(id)))?;
+    pub fn ended_status(&self, id: &LoopId) -> io::Result<Option<StatusFile>> {
+        let status = self.read_status::<StatusFile>(&ended_folder(id))?;
         // A person can type `aborted` and move the folder, but only Ralph sets the time.
         Ok(status.filter(|status| status.finished_at.is_some()))
     }
 
     /// Asks a loop to go on, as a person would with `jq`. It undoes a stop asked for in that way.
     pub fn ask_to_run(&self, state: &Loop) -> io::Result<()> {
-        let path = format!("{}/{STATUS}", live_folder(&state.id));
-        let Some(mut json @ Value::Object(_)) = self.read_json(&path)? else { return Ok(()) };
+        let folder = live_folder(&state.id);
+        let Some(mut json @ Value::Object(_)) = self.read_status(&folder)? else { return Ok(()) };
         let halts = json["status"]
             .as_str()
             .is_some_and(|status| status == "waiting" || Order::parse(status) == Ok(Order::Stopped));
         if halts {
             json["status"] = Order::Running.to_string().into();
-            self.replace(&path, to_json(&json))?;
+            self.replace(&folder.join(STATUS), to_json(&json))?;
         }
         Ok(())
     }

@@ -5,28 +5,29 @@ use std::io;
 use super::Vault;
 use super::layout::{DONE, HISTORY, INBOX, STATE, ended_folder, live_folder};
 use crate::disk::FileKind;
-use crate::machine::Time;
 use crate::machine::facts::{Watched, Whereabouts};
 use crate::machine::tracked::{FileIdentity, TrackedFile};
-use crate::note::name;
+use crate::machine::{LoopId, Time};
+use crate::note::{VaultPath, name};
 
 /// The search for one loop's note.
 pub struct Search<'a> {
     pub vault: &'a Vault,
-    pub id: &'a str,
-    pub trail: &'a TrackedFile,
+    pub id: &'a LoopId,
+    pub tracked: &'a TrackedFile,
     pub since: Time,
     /// Whether the file at a path is known to be another loop's note.
-    pub is_anothers: &'a dyn Fn(&str, FileIdentity) -> io::Result<bool>,
+    pub is_anothers: &'a dyn Fn(&VaultPath, FileIdentity) -> io::Result<bool>,
 }
 
 impl Search<'_> {
     /// Tries the usual places and the `leads`. Where the note's name is `taken` by another file, a
     /// name proves nothing: that file may be the note, edited.
-    pub fn nearby(&self, leads: &[String], taken: bool) -> io::Result<Option<String>> {
-        let home = arrivals(&self.trail.path, DONE);
-        let file = name::file_name(&self.trail.path);
-        let others = [HISTORY, &ended_folder(self.id), &live_folder(self.id)].map(|folder| format!("{folder}/{file}"));
+    pub fn nearby(&self, leads: &[VaultPath], taken: bool) -> io::Result<Option<VaultPath>> {
+        let home = arrivals(&self.tracked.path, DONE);
+        let file = name::file_name(&self.tracked.path);
+        let others =
+            [VaultPath::new(HISTORY), ended_folder(self.id), live_folder(self.id)].map(|folder| folder.join(file));
         for path in home.iter().chain(&others).chain(leads) {
             if self.is_note(path, home.contains(path), taken)? {
                 return Ok(Some(path.clone()));
@@ -37,8 +38,8 @@ impl Search<'_> {
 
     /// Goes through the whole vault. It reads only folders, and the few files that could be the note:
     /// those with its name or inode, and those in `Needs_Action/` of which no event has told.
-    pub fn everywhere(&self, is_unread: impl Fn(&str) -> bool) -> io::Result<Option<String>> {
-        let inode = self.trail.mark.and_then(|mark| mark.identity).map(|(inode, _)| inode);
+    pub fn everywhere(&self, is_unread: impl Fn(&VaultPath) -> bool) -> io::Result<Option<VaultPath>> {
+        let inode = self.tracked.identity.and_then(|identity| identity.inode).map(|(inode, _)| inode);
         let mut folders = vec![String::new()];
         while let Some(folder) = folders.pop() {
             // A folder that is closed to Ralph is no place that it could take the note from.
@@ -47,12 +48,12 @@ impl Search<'_> {
                 entries => entries?,
             };
             for entry in entries.iter().filter(|entry| !entry.name.starts_with('.')) {
-                let path = || format!("{folder}{}", entry.name);
+                let path = || VaultPath::new(format!("{folder}{}", entry.name));
                 let could_be = Some(entry.inode) == inode || self.has_its_name(&entry.name);
                 match entry.kind {
                     FileKind::Folder if name::parent(&path()) == HISTORY => {}
                     FileKind::Folder if [STATE, "node_modules"].contains(&&*path()) => {}
-                    FileKind::Folder => folders.push(path() + "/"),
+                    FileKind::Folder => folders.push(format!("{}/", path())),
                     FileKind::File if folder.starts_with(INBOX) && is_unread(&path()) && self.is_renamed(&path())? => {
                         return Ok(Some(path()));
                     }
@@ -66,7 +67,7 @@ impl Search<'_> {
         Ok(None)
     }
 
-    pub fn located(path: String) -> Whereabouts {
+    pub fn located(path: VaultPath) -> Whereabouts {
         match path.split('/').next() {
             Some(DONE) => Whereabouts::Done(path),
             Some(HISTORY) => Whereabouts::History(path),
@@ -74,83 +75,86 @@ impl Search<'_> {
         }
     }
 
-    fn is_note(&self, path: &str, is_home: bool, taken: bool) -> io::Result<bool> {
-        let (Some(content), Some(own)) = (self.vault.read(path)?, self.trail.mark) else {
+    fn is_note(&self, path: &VaultPath, is_home: bool, taken: bool) -> io::Result<bool> {
+        let (Some(content), Some(own)) = (self.vault.read(path)?, self.tracked.identity) else {
             return Ok(false);
         };
-        let mark = content.mark();
+        let identity = content.identity();
         let is_likely = match is_home {
-            _ if own.is_same_file(mark) => return Ok(true),
-            true => self.trail.recognises(mark) || (!taken && self.trail.is_newcomer(mark)),
+            _ if own.is_same_file(identity) => return Ok(true),
+            true => self.tracked.recognises(identity) || (!taken && self.tracked.is_newcomer(identity)),
             // No namesakes are known there, so it has to be a new file with the same name and text.
             false => {
-                own.digest == mark.digest
+                own.digest == identity.digest
                     && self.has_its_name(name::file_name(path))
                     && content.meta.appeared() >= self.since
             }
         };
-        Ok(is_likely && !(self.is_anothers)(path, mark)?)
+        Ok(is_likely && !(self.is_anothers)(path, identity)?)
     }
 
     /// Whether this file is the note under a new name: the same, or a copy made since the loop began.
-    pub fn could_be_renamed(&self, mark: FileIdentity, changed: Time) -> bool {
-        self.trail
-            .mark
-            .is_some_and(|own| own.is_same_file(mark) || (own.digest == mark.digest && changed >= self.since))
+    pub fn could_be_renamed(&self, identity: FileIdentity, changed: Time) -> bool {
+        self.tracked
+            .identity
+            .is_some_and(|own| own.is_same_file(identity) || (own.digest == identity.digest && changed >= self.since))
     }
 
-    fn is_renamed(&self, path: &str) -> io::Result<bool> {
-        Ok(self.vault.read(path)?.is_some_and(|found| self.could_be_renamed(found.mark(), found.meta.changed)))
+    fn is_renamed(&self, path: &VaultPath) -> io::Result<bool> {
+        Ok(self.vault.read(path)?.is_some_and(|found| self.could_be_renamed(found.identity(), found.meta.changed)))
     }
 
     fn has_its_name(&self, file: &str) -> bool {
-        name::composed(file) == name::composed(name::file_name(&self.trail.path))
+        name::composed(file) == name::composed(name::file_name(&self.tracked.path))
     }
 }
 
 impl Vault {
     /// The files at this path, in any Unicode form.
-    pub fn marks_at(&self, path: &str) -> io::Result<Vec<(String, FileIdentity)>> {
-        self.marks(name::spellings(path))
+    pub fn identities_at(&self, path: &VaultPath) -> io::Result<Vec<(VaultPath, FileIdentity)>> {
+        self.identities(name::spellings(path).into_iter().map(VaultPath::new).collect())
     }
 
     /// What lies in `Done/` under this note's name.
-    pub fn namesakes(&self, path: &str) -> io::Result<Vec<FileIdentity>> {
-        Ok(self.marks(arrivals(path, DONE))?.into_iter().map(|(_, mark)| mark).collect())
+    pub fn namesakes(&self, path: &VaultPath) -> io::Result<Vec<FileIdentity>> {
+        Ok(self.identities(arrivals(path, DONE))?.into_iter().map(|(_, identity)| identity).collect())
     }
 
-    fn marks(&self, paths: Vec<String>) -> io::Result<Vec<(String, FileIdentity)>> {
-        let mark = |path: String| self.read(&path).map(|found| Some((path, found?.mark()))).transpose();
-        paths.into_iter().filter_map(mark).collect()
+    fn identities(&self, paths: Vec<VaultPath>) -> io::Result<Vec<(VaultPath, FileIdentity)>> {
+        let identity = |path: VaultPath| self.read(&path).map(|found| Some((path, found?.identity()))).transpose();
+        paths.into_iter().filter_map(identity).collect()
     }
 
     /// Looks whether the file at `path` has moved to `done_folder`, given what was known of it.
-    pub fn watch(&self, path: &str, done_folder: &str, known: Option<&TrackedFile>) -> io::Result<Watched> {
-        let there = self.marks(arrivals(path, done_folder))?;
-        let here = self.marks_at(path)?.first().map(|&(_, mark)| mark);
-        let namesakes = || there.iter().map(|&(_, mark)| mark).collect();
-        let Some(mut trail) = known.filter(|trail| trail.path == path).cloned() else {
-            return Ok(Watched { trail: TrackedFile::new(path, here, namesakes()), arrived: None });
+    pub fn watch(&self, path: &VaultPath, done_folder: &VaultPath, known: Option<&TrackedFile>) -> io::Result<Watched> {
+        let there = self.identities(arrivals(path, done_folder))?;
+        let here = self.identities_at(path)?.first().map(|&(_, identity)| identity);
+        let namesakes = || there.iter().map(|&(_, identity)| identity).collect();
+        let Some(mut tracked) = known.filter(|tracked| tracked.path == *path).cloned() else {
+            return Ok(Watched { file: TrackedFile::new(path, here, namesakes()), arrived: None });
         };
         match here {
-            Some(mark) => {
-                trail.mark = Some(mark);
-                Ok(Watched { trail, arrived: None })
+            Some(identity) => {
+                tracked.identity = Some(identity);
+                Ok(Watched { file: tracked, arrived: None })
             }
             None => {
-                let is_new = |mark| trail.recognises(mark) || !trail.namesakes.iter().any(|old| old.resembles(mark));
-                let arrived = there.iter().find(|&&(_, mark)| is_new(mark)).map(|(path, _)| path.clone());
-                Ok(Watched { trail, arrived })
+                let is_new = |identity| {
+                    tracked.recognises(identity) || !tracked.namesakes.iter().any(|old| old.resembles(identity))
+                };
+                let arrived = there.iter().find(|&&(_, identity)| is_new(identity)).map(|(path, _)| path.clone());
+                Ok(Watched { file: tracked, arrived })
             }
         }
     }
 }
 
 /// Where a file is expected in a folder: with its subfolder of `Needs_Action/` kept, or without.
-fn arrivals(path: &str, folder: &str) -> Vec<String> {
+fn arrivals(path: &VaultPath, folder: &str) -> Vec<VaultPath> {
     let kept = name::below(INBOX, path).filter(|rest| rest.contains('/'));
     kept.into_iter()
         .chain([name::file_name(path)])
         .flat_map(|file| name::spellings(&format!("{folder}/{file}")))
+        .map(VaultPath::new)
         .collect()
 }

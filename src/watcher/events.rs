@@ -10,6 +10,8 @@ use anyhow::Result;
 use notify::event::{CreateKind, ModifyKind};
 use notify::{Event, EventKind, EventKindMask, PollWatcher, RecommendedWatcher, RecursiveMode, Watcher};
 
+use crate::log::OrLog;
+use crate::note::VaultPath;
 use crate::platform;
 use crate::process::Waker;
 use crate::vault::layout::{self, Concern, DONE, HISTORY, INBOX, STATE};
@@ -35,17 +37,23 @@ pub struct Root {
     watched: Option<(u64, u64, Option<SystemTime>)>,
 }
 
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub enum Dirty {
+    Everything,
+    Path(VaultPath),
+}
+
 #[derive(Clone)]
 struct Handler {
     base: PathBuf,
-    matters: fn(&str) -> bool,
+    matters: fn(&VaultPath) -> bool,
     heard: Arc<Mutex<Heard>>,
     waker: Waker,
 }
 
 #[derive(Default)]
 struct Heard {
-    paths: BTreeSet<String>,
+    paths: BTreeSet<Dirty>,
     has_new_folder: bool,
     has_lost_events: bool,
     is_out_of_watches: bool,
@@ -86,7 +94,7 @@ impl Events {
         base: &Path,
         roots: Vec<Root>,
         mask: EventKindMask,
-        matters: fn(&str) -> bool,
+        matters: fn(&VaultPath) -> bool,
         poll: bool,
         waker: &Waker,
     ) -> Result<Self> {
@@ -114,8 +122,7 @@ impl Events {
         self.remark.take()
     }
 
-    /// The paths at which something has happened, relative to the vault.
-    pub fn take(&mut self) -> BTreeSet<String> {
+    pub fn take(&mut self) -> BTreeSet<Dirty> {
         let heard = std::mem::take(&mut *self.handler.heard.lock().unwrap());
         if heard.is_out_of_watches {
             self.run_out_of_watches();
@@ -126,7 +133,7 @@ impl Events {
         } else if heard.has_new_folder && !self.is_polling {
             // notify reports a folder before it watches it. Once its thread has answered, it does,
             // so nothing can slip in between our listing and its watch.
-            _ = self.watcher.configure(self.config());
+            self.watcher.configure(self.config()).or_log("wait for a new folder's watch");
         }
         heard.paths
     }
@@ -137,26 +144,33 @@ impl Events {
         for root in &mut self.roots {
             let found =
                 std::fs::metadata(&root.path).ok().map(|found| (found.dev(), found.ino(), found.created().ok()));
-            if std::mem::replace(&mut root.watched, found) != found {
-                _ = self.watcher.unwatch(&root.path);
-                let watched = found.map(|_| self.watcher.watch(&root.path, root.mode));
-                has_failed |=
-                    matches!(watched, Some(Err(notify::Error { kind: notify::ErrorKind::MaxFilesWatch, .. })));
-                has_new = true;
+            if std::mem::replace(&mut root.watched, found) == found {
+                continue;
+            }
+            has_new = true;
+            // There is none if the folder is new, or has taken its watch with it.
+            self.watcher.unwatch(&root.path).unwrap_or_default();
+            if found.is_some() {
+                let watched = self.watcher.watch(&root.path, root.mode);
+                has_failed |= matches!(watched, Err(notify::Error { kind: notify::ErrorKind::MaxFilesWatch, .. }));
+                watched.or_log("watch a folder");
             }
         }
         if has_failed {
             self.run_out_of_watches();
         }
         if has_new {
-            self.handler.hear(|heard| heard.paths.extend([String::new()]));
+            self.handler.hear(|heard| heard.paths.extend([Dirty::Everything]));
         }
         has_new
     }
 
     fn run_out_of_watches(&mut self) {
         if !self.is_polling
-            && self.poll("because no inotify watches are left (raise fs.inotify.max_user_watches)").is_ok()
+            && self
+                .poll("because no inotify watches are left (raise fs.inotify.max_user_watches)")
+                .or_log("poll")
+                .is_some()
         {
             self.refresh();
         }
@@ -181,7 +195,7 @@ impl Handler {
         let was_quiet = heard.paths.is_empty();
         note(&mut heard);
         if heard.paths.len() > MOST_PATHS {
-            heard.paths = [String::new()].into();
+            heard.paths = [Dirty::Everything].into();
         }
         let wakes = was_quiet && !heard.paths.is_empty();
         drop(heard);
@@ -195,9 +209,14 @@ impl notify::EventHandler for Handler {
     fn handle_event(&mut self, event: notify::Result<Event>) {
         self.hear(|heard| match event {
             Ok(event) if !event.need_rescan() => {
-                let relative =
-                    |path: &PathBuf| path.strip_prefix(&self.base).unwrap_or(path).to_string_lossy().into_owned();
-                let mut paths = event.paths.iter().map(relative).filter(|path| (self.matters)(path)).peekable();
+                let dirty = |path: &PathBuf| {
+                    let relative = path.strip_prefix(&self.base).unwrap_or(path).to_string_lossy().into_owned();
+                    match VaultPath::try_from(relative) {
+                        Ok(path) => (self.matters)(&path).then_some(Dirty::Path(path)),
+                        Err(_) => Some(Dirty::Everything),
+                    }
+                };
+                let mut paths = event.paths.iter().filter_map(dirty).peekable();
                 if paths.peek().is_none() {
                     return;
                 }
@@ -214,7 +233,7 @@ impl notify::EventHandler for Handler {
                 heard.has_lost_events = true;
                 heard.is_out_of_watches |=
                     matches!(lost, Err(notify::Error { kind: notify::ErrorKind::MaxFilesWatch, .. }));
-                heard.paths.insert(String::new());
+                heard.paths.insert(Dirty::Everything);
             }
         });
     }

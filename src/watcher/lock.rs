@@ -7,13 +7,19 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use rustix::fs::{FlockOperation, fcntl_lock};
 use rustix::process::{Flock, FlockType, Pid, fcntl_getlk};
+use serde::{Deserialize, Serialize};
 
+use crate::format::{Stored, Versioned, to_json};
+use crate::log::OrLog;
+use crate::paths::Paths;
 use crate::store::Store;
+
+const SETUP: &str = "watcher.json";
 
 pub struct WatcherLock {
     /// The vault's folder itself, in case another watcher keeps its state elsewhere. It is
     /// released first, so that whoever waits for the file finds it free.
-    _vault: File,
+    vault_folder: File,
     file: fs_err::File,
 }
 
@@ -24,13 +30,38 @@ pub struct Presence {
     pub is_leaving: bool,
 }
 
-fn path(host: &Store) -> PathBuf {
-    host.path("watcher.lock")
+fn path(store: &Store) -> PathBuf {
+    store.path("watcher.lock")
 }
 
 /// The watcher that runs on this machine. A watcher must not ask: closing the file drops its lock.
-pub fn presence(host: &Store) -> Option<Presence> {
-    holder(&File::open(path(host)).ok()?)
+pub fn presence(store: &Store) -> Option<Presence> {
+    holder(&File::open(path(store)).ok()?)
+}
+
+/// What a watcher runs with, so that commands typed in another shell see what it sees.
+#[derive(Serialize, Deserialize)]
+pub struct Setup {
+    pid: u32,
+    pub config: PathBuf,
+    pub search_path: Option<String>,
+}
+
+impl Stored for Setup {}
+
+impl Setup {
+    pub fn publish(store: &Store, paths: &Paths) {
+        let setup =
+            Self { pid: std::process::id(), config: paths.config.clone(), search_path: std::env::var("PATH").ok() };
+        store.replace(SETUP, to_json(&Versioned::new(setup))).or_log("say what the watcher runs with");
+    }
+
+    /// That of the watcher that runs now.
+    pub fn of_watcher(store: &Store) -> Option<Self> {
+        let watcher = presence(store)?;
+        let setup: Self = store.read_stored(SETUP).or_log("read what the watcher runs with")??;
+        (setup.pid.cast_signed() == watcher.pid.as_raw_pid()).then_some(setup)
+    }
 }
 
 fn holder(file: &File) -> Option<Presence> {
@@ -50,9 +81,9 @@ fn lock_folder(folder: File) -> Option<File> {
 }
 
 impl WatcherLock {
-    pub fn take(host: &Store, vault: &Path, succeed: bool) -> Result<Self> {
-        host.make_folder("")?;
-        let file = fs_err::OpenOptions::new().append(true).create(true).open(path(host))?;
+    pub fn take(store: &Store, vault: &Path, succeed: bool) -> Result<Self> {
+        store.make_root()?;
+        let file = fs_err::OpenOptions::new().append(true).create(true).open(path(store))?;
         let waits = succeed && holder(file.file()).is_some_and(|other| other.is_leaving);
         let how = if waits { FlockOperation::LockExclusive } else { FlockOperation::NonBlockingLockExclusive };
         let folder = fs_err::File::open(vault)?.into();
@@ -65,10 +96,19 @@ impl WatcherLock {
             );
         };
         file.set_len(0)?;
-        Ok(Self { _vault: folder, file })
+        Ok(Self { vault_folder: folder, file })
     }
 
     pub fn announce_leaving(&mut self) {
-        _ = self.file.write_all(b"leaving\n");
+        self.file.write_all(b"leaving\n").or_log("say that the watcher is leaving");
+    }
+
+    /// Where the vault's folder is now, whatever it has been renamed to.
+    pub fn vault_path(&self) -> Option<PathBuf> {
+        #[cfg(target_os = "linux")]
+        let path = std::fs::read_link(format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&self.vault_folder)));
+        #[cfg(not(target_os = "linux"))]
+        let path = rustix::fs::getpath(&self.vault_folder).map(|path| PathBuf::from(&*path.to_string_lossy()));
+        path.or_log("find the vault's folder")
     }
 }

@@ -5,6 +5,8 @@ mod lock;
 mod on_event;
 mod settled;
 
+use std::ffi::OsStr;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -12,20 +14,25 @@ use chrono::Utc;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::config::Config;
+use crate::disk::RealDisk;
 use crate::engine::{Engine, Notice};
+use crate::log::{self, OrLog};
 use crate::machine::Time;
 use crate::machine::facts::Shutdown;
 use crate::paths::{self, Paths};
 use crate::process::Waker;
 use crate::supervisor::Pool;
+use events::Dirty;
 pub use events::{Events, Root};
 use lock::WatcherLock;
-pub use lock::{Presence, presence};
+pub use lock::{Presence, Setup, presence};
 use on_event::OnEvent;
 use settled::Settled;
 
 /// Timers stand still during a suspend, so a long wait is checked against the clock this often.
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
+/// How long a vault that has been moved away is given to come back, or to be replaced.
+const FOLLOW_AFTER: chrono::TimeDelta = chrono::TimeDelta::seconds(1);
 const PRUNE_EVERY: chrono::TimeDelta = chrono::TimeDelta::hours(1);
 
 #[derive(Clone, Copy, Default)]
@@ -40,6 +47,11 @@ pub struct Options {
 /// Whoever is told what goes on.
 pub trait Audience {
     fn tell(&mut self, notice: &Notice);
+
+    fn log_and_tell(&mut self, notice: &Notice) {
+        notice.log();
+        self.tell(notice);
+    }
 }
 
 pub struct Watcher {
@@ -62,18 +74,21 @@ impl Watcher {
         paths::make_state_home()?;
         raise_file_limit();
         let config = Config::load(&paths.config)?;
-        let (vault, host) = paths.folders(false)?;
-        let lock = WatcherLock::take(&host, vault.root(), options.succeed)?;
+        let (vault, store) = paths.folders()?;
+        let lock = WatcherLock::take(&store, vault.root(), options.succeed)?;
+        log::start(&store.log());
+        tracing::info!(pid = std::process::id(), "Ralph {} starts", env!("CARGO_PKG_VERSION"));
+        Setup::publish(&store, &paths);
         let (waker, interrupts) = (Waker::new()?, Waker::new()?);
         for (signal, waker) in itertools::iproduct!([SIGINT, SIGTERM], [&interrupts, &waker]) {
             waker.wake_on(signal)?;
         }
         let events = Events::of_vault(vault.root(), options.poll, &waker)?;
-        let vault_state = paths.vault_state_with(config, None, events.is_polling())?;
+        let vault_state = paths.vault_state_with(config, None, RealDisk { is_remote: events.is_polling() })?;
         Ok(Self {
             engine: Engine::open(vault_state, Pool::default(), options.take_over, fastrand::u64(..), Utc::now())?,
             events,
-            config_changes: Settled::of_file(&paths.config, &waker).ok(),
+            config_changes: Settled::of_file(&paths.config, &waker).or_log("watch the config"),
             waker,
             interrupts,
             interrupted: 0,
@@ -93,7 +108,13 @@ impl Watcher {
     pub fn turn(&mut self, audience: &mut dyn Audience) -> Result<bool> {
         self.take_signals(audience);
         self.take_config(audience);
-        self.events.take().iter().for_each(|path| self.engine.notice(path));
+        self.follow_move(audience)?;
+        for dirty in self.events.take() {
+            match dirty {
+                Dirty::Everything => self.engine.rescan(),
+                Dirty::Path(path) => self.engine.notice(&path),
+            }
+        }
         self.engine.turn(Utc::now())?;
         let has_new_roots = self.events.refresh();
         self.tell(audience);
@@ -104,8 +125,16 @@ impl Watcher {
     pub fn run(mut self, audience: &mut dyn Audience) -> Result<bool> {
         loop {
             let has_new_roots = self.turn(audience)?;
-            if self.engine.is_idle() && !has_new_roots && (self.options.until_idle || self.interrupted > 0) {
+            if self.engine.is_idle()
+                && self.moved_to().is_none()
+                && !has_new_roots
+                && (self.options.until_idle || self.interrupted > 0)
+            {
                 break;
+            }
+            // Running iterations outlive the watcher, and with no vault it can do nothing for them.
+            if self.interrupted > 0 && self.engine.vault_gone_since().is_some() && self.moved_to().is_none() {
+                return Ok(false);
             }
             self.engine.runner.keep_one_ready();
             let sleep =
@@ -113,11 +142,42 @@ impl Watcher {
             self.engine.runner.wait(&self.waker, sleep).into_iter().for_each(|event| self.engine.hear(event));
         }
         self.lock.announce_leaving();
-        _ = self.engine.write_dashboard(false);
-        self.on_event.finish().iter().for_each(|fault| audience.tell(&Notice::Problem(fault.clone())));
+        if self.engine.vault_gone_since().is_none() {
+            self.engine.write_dashboard(false).or_log("write the dashboard");
+        }
+        self.on_event.finish().iter().for_each(|fault| audience.log_and_tell(&Notice::Problem(fault.clone())));
         match self.engine.problems().next() {
             Some(problem) if self.interrupted == 0 => bail!("{problem}"),
             _ => Ok(!self.engine.fell_short()),
+        }
+    }
+
+    /// Where the vault is, if it has been moved or renamed. One in the trash is not worked in.
+    fn moved_to(&self) -> Option<PathBuf> {
+        self.engine.vault_gone_since()?;
+        let is_trash = |part: &OsStr| part == "Trash" || part.as_encoded_bytes().starts_with(b".Trash");
+        self.lock.vault_path().filter(|path| *path != self.paths.vault && path.is_dir() && !path.iter().any(is_trash))
+    }
+
+    fn follow_move(&mut self, audience: &mut dyn Audience) -> Result<()> {
+        let has_waited = self.engine.vault_gone_since().is_some_and(|since| (Utc::now() - since).abs() >= FOLLOW_AFTER);
+        let Some(vault) = self.moved_to().filter(|_| has_waited) else { return Ok(()) };
+        audience.log_and_tell(&Notice::Said(format!("the vault has moved to {}", vault.display())));
+        self.paths.vault = vault;
+        self.events = Events::of_vault(&self.paths.vault, self.options.poll, &self.waker)?;
+        let (config, disk) = (self.vault_state().config.clone(), RealDisk { is_remote: self.events.is_polling() });
+        let vault_state = self.paths.vault_state_with(config, None, disk)?;
+        let pool = std::mem::take(&mut self.engine.runner);
+        self.engine = Engine::open(vault_state, pool, false, fastrand::u64(..), Utc::now())?;
+        self.shut_down_if_interrupted();
+        Ok(())
+    }
+
+    fn shut_down_if_interrupted(&mut self) {
+        match self.interrupted {
+            0 => {}
+            1 => self.engine.shut_down(Shutdown::AfterJobs),
+            _ => self.engine.shut_down(Shutdown::Now),
         }
     }
 
@@ -128,16 +188,13 @@ impl Watcher {
         }
         self.interrupted += wakes;
         self.lock.announce_leaving();
-        let (how, line) = match self.interrupted {
-            1 => (
-                Shutdown::AfterJobs,
-                "shutting down once the running iterations have finished; do it again to end them now",
-            ),
-            _ => (Shutdown::Now, "ending the running iterations"),
+        let line = match self.interrupted {
+            1 => "shutting down once the running iterations have finished; do it again to end them now",
+            _ => "ending the running iterations",
         };
-        self.engine.shut_down(how);
+        self.shut_down_if_interrupted();
         if self.engine.has_jobs() {
-            audience.tell(&Notice::Said(line.into()));
+            audience.log_and_tell(&Notice::Said(line.into()));
         }
     }
 
@@ -145,23 +202,28 @@ impl Watcher {
         if !self.config_changes.as_mut().is_some_and(Settled::take) {
             return;
         }
-        audience.tell(&match Config::load(&self.paths.config).and_then(|config| self.engine.reconfigure(config)) {
-            Ok(()) => Notice::Said(format!("reloaded {}", self.paths.config.display())),
-            Err(error) => Notice::Problem(format!("{error:#}; the last good config stays in force")),
-        });
+        audience.log_and_tell(
+            &match Config::load(&self.paths.config).and_then(|config| self.engine.reconfigure(config)) {
+                Ok(()) => Notice::Said(format!("reloaded {}", self.paths.config.display())),
+                Err(error) => Notice::Problem(format!("{error:#}; the last good config stays in force")),
+            },
+        );
     }
 
     fn tell(&mut self, audience: &mut dyn Audience) {
         let faults = self.on_event.take_faults().into_iter().map(Notice::Problem);
         let remarks = self.events.take_remark().map(Notice::Said);
         for notice in remarks.into_iter().chain(self.engine.take_notices()).chain(faults) {
-            audience.tell(&notice);
+            audience.log_and_tell(&notice);
             if let Notice::Changed { status, is_new_status: true } = notice {
                 let vault_state = self.engine.vault_state();
                 self.on_event.send(&vault_state.config.on_event, vault_state.vault.root(), &status, &self.waker);
                 if status.status.is_final() && Utc::now() > self.pruned_at + PRUNE_EVERY {
                     self.pruned_at = Utc::now();
-                    _ = vault_state.host.prune(&vault_state.config.retention, self.pruned_at);
+                    vault_state
+                        .store
+                        .prune(&vault_state.config.retention, self.pruned_at)
+                        .or_log("prune the host's files");
                 }
             }
         }
@@ -174,6 +236,6 @@ fn raise_file_limit() {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     let wanted = maximum.map_or(8192, |most| most.min(8192));
     if current.is_some_and(|current| current < wanted) {
-        _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });
+        setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum }).or_log("raise the limit on open files");
     }
 }

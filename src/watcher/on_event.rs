@@ -1,6 +1,6 @@
 //! The config's `on_event`. It runs in order, on a thread of its own, so it can delay nothing.
 
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -11,6 +11,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use wait_timeout::ChildExt;
 
 use crate::format::json_line;
+use crate::log::OrLog;
 use crate::process::Waker;
 use crate::vault::status::StatusFile;
 
@@ -29,10 +30,9 @@ impl OnEvent {
     pub fn send(&mut self, command: &[String], vault: &Path, status: &StatusFile, waker: &Waker) {
         let Some((program, args)) = command.split_first() else { return };
         let mut command = Command::new(program);
-        command.args(args).env("RALPH_VAULT", vault).env("RALPH_LOOP_ID", &status.id);
+        command.args(args).env("RALPH_VAULT", vault).env("RALPH_LOOP_ID", status.id.as_str());
         let (events, _) = self.0.get_or_insert_with(|| start(waker.clone()));
-        // A command this far behind is broken, and has been reported.
-        _ = events.try_send((command, json_line(status)));
+        events.try_send((command, json_line(status))).or_log("queue a call of on_event");
     }
 
     pub fn take_faults(&self) -> Vec<String> {
@@ -58,7 +58,7 @@ fn start(waker: Waker) -> Channels {
             if let Err(fault) = &result
                 && result != last
             {
-                _ = complain.send(fault.clone());
+                complain.send(fault.clone()).or_log("report a fault of on_event");
                 waker.wake();
             }
             last = result;
@@ -70,9 +70,15 @@ fn start(waker: Waker) -> Channels {
 fn run(command: &mut Command, json: &str) -> anyhow::Result<()> {
     let mut child =
         command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
-    _ = child.stdin.take().map(|mut stdin| stdin.write_all(json.as_bytes()));
+    match child.stdin.take().map(|mut stdin| stdin.write_all(json.as_bytes())) {
+        // It need not read its input.
+        Some(Err(error)) if error.kind() != ErrorKind::BrokenPipe => {
+            tracing::warn!("cannot write to on_event: {error}")
+        }
+        _ => {}
+    }
     let Some(status) = child.wait_timeout(TIME_LIMIT)? else {
-        _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
+        kill_process_group(Pid::from_child(&child), Signal::KILL).or_log("end on_event");
         child.wait()?;
         anyhow::bail!("it took more than {} s, and was ended", TIME_LIMIT.as_secs());
     };

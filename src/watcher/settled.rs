@@ -8,6 +8,7 @@ use std::time::Duration;
 use notify::{RecommendedWatcher, RecursiveMode};
 use notify_debouncer_full::{Config, DebounceEventResult, Debouncer, NoCache, new_debouncer_opt};
 
+use crate::log::OrLog;
 use crate::process::Waker;
 
 /// Half-way through a save the file is empty or absent, and that would read as "no limits".
@@ -56,7 +57,7 @@ impl Settled {
     fn watch(&mut self) {
         for target in targets(&self.file) {
             if let Some(folder) = target.ancestors().skip(1).find(|folder| folder.is_dir()) {
-                _ = self.debouncer.watch(folder, RecursiveMode::NonRecursive);
+                self.debouncer.watch(folder, RecursiveMode::NonRecursive).or_log("watch the config");
             }
         }
     }

@@ -27,7 +27,7 @@ fn stored(t: &Test) -> BTreeMap<String, String> {
     let mut all = BTreeMap::new();
     files(&t.path(""), "vault", &mut all);
     files(&t.host_state(), "host", &mut all);
-    all.retain(|name, _| !name.ends_with("watcher.lock"));
+    all.retain(|name, _| !name.starts_with("host/watcher."));
     all
 }
 
@@ -86,7 +86,7 @@ fn a_newer_format_is_refused_and_left_untouched() {
         let text = std::fs::read_to_string(&path).unwrap();
         put(
             &path,
-            text.replacen("\"format\": 1", "\"format\": 99", 1).replacen("\"format\":1", "\"format\":99", 1).as_bytes(),
+            text.replacen("\"format\": 2", "\"format\": 99", 1).replacen("\"format\":2", "\"format\":99", 1).as_bytes(),
         );
         let before = stored(t.note("other", ""));
 

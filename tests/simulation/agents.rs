@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use chrono::TimeDelta;
 use ralph::disk::{Rename, WriteAt};
-use ralph::machine::Time;
 use ralph::machine::claim::AnswerTags;
 use ralph::machine::outcome::{
     Action, Changes, Check, Exit, Iteration, JobResult, Outcome, Progress, Reply, Trouble, Usage,
 };
+use ralph::machine::{LoopId, Time};
 use ralph::supervisor::{IterationJob, Job, JobEvent, JobId, Work};
 
 use crate::world::World;
@@ -21,8 +21,8 @@ const HOSTILE: &str = "<% run() %>\n````\n```dataviewjs\nrun()\n```\n\x1b[2J";
 pub struct Supervisors {
     pub running: Vec<Running>,
     pub events: Vec<JobEvent>,
-    tickets: BTreeMap<String, u32>,
-    records: BTreeMap<String, Outcome>,
+    tickets: BTreeMap<LoopId, u32>,
+    records: BTreeMap<LoopId, Outcome>,
     /// What agents do. `None` leaves it to the dice.
     pub script: Option<fn(&World, usize, &IterationJob) -> Act>,
 }
@@ -60,8 +60,8 @@ impl Supervisors {
         self.tickets.insert(id.loop_id.clone(), id.serial);
     }
 
-    pub fn end(&mut self, loop_id: &str) {
-        self.running.iter_mut().filter(|run| run.job.id.loop_id == loop_id).for_each(|run| run.told_to_end = true);
+    pub fn end(&mut self, loop_id: &LoopId) {
+        self.running.iter_mut().filter(|run| run.job.id.loop_id == *loop_id).for_each(|run| run.told_to_end = true);
     }
 
     pub fn lose_watcher(&mut self) {
@@ -88,7 +88,7 @@ impl World {
         if let Some(run) = supervisors.running.iter_mut().find(|run| run.job.id == id) {
             return run.is_attended = true;
         }
-        let ran = if supervisors.tickets.remove(&id.loop_id) == Some(id.serial) {
+        let result = if supervisors.tickets.remove(&id.loop_id) == Some(id.serial) {
             JobResult::NeverStarted
         } else {
             JobResult::Lost
@@ -98,7 +98,7 @@ impl World {
             serial: id.serial,
             started_at: self.files.now,
             ended_at: self.files.now,
-            ran,
+            result,
         });
         supervisors.records.insert(id.loop_id.clone(), outcome.clone());
         supervisors.events.push(JobEvent::Ended { loop_id: id.loop_id, outcome });
@@ -115,7 +115,7 @@ impl World {
     pub fn finish(&mut self, index: usize) {
         let Running { job, since, told_to_end, is_attended } = self.supervisors.running.remove(index);
         let task = self.witness.task_of(&job.id.loop_id);
-        let ran = match &job.work {
+        let result = match &job.work {
             Work::Iterate(round) => {
                 JobResult::Iterated(Box::new(self.iterate(&job, round, task.unwrap(), told_to_end)))
             }
@@ -131,8 +131,8 @@ impl World {
             job.id.serial,
             if supervisor_dies { "lost" } else { "over" }
         ));
-        let ran = if supervisor_dies { JobResult::Lost } else { ran };
-        let outcome = Outcome { serial: job.id.serial, started_at: since, ended_at: self.files.now, ran };
+        let result = if supervisor_dies { JobResult::Lost } else { result };
+        let outcome = Outcome { serial: job.id.serial, started_at: since, ended_at: self.files.now, result };
         _ = self.files.write(
             job.id.records.to_str().unwrap(),
             WriteAt::End,

@@ -63,7 +63,7 @@ fn every_task_that_can_finish_does_and_no_limit_is_overrun() {
     let loops = &run.engine.as_ref().unwrap().vault_state().journaled.loops;
     let left: Vec<_> = loops
         .values()
-        .map(|state| (state.shown.status, state.shown.reason.clone().unwrap(), state.tally.cost_usd))
+        .map(|state| (state.shown.status, state.shown.reason.clone().unwrap(), state.usage.cost_usd))
         .collect();
     let expected = [
         (Status::NeedsReview, "stalled", 2.0),

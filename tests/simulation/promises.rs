@@ -87,7 +87,7 @@ impl Witness {
     }
 
     pub fn answered(&mut self, file: &str, text: &str, approves: bool) {
-        let id = ralph::vault::request::loop_id(file).unwrap();
+        let id = &ralph::vault::request::loop_id(file).unwrap();
         if !approves || !self.answered.insert(file.into()) {
             return;
         }
@@ -119,14 +119,14 @@ impl World {
     pub fn witness_loops<'a>(&mut self, loops: impl Iterator<Item = &'a Loop>) {
         let was_live: Vec<bool> = self.tasks.iter_mut().map(|task| task.live_loop.take().is_some()).collect();
         for state in loops {
-            let task = task_in(&state.title);
+            let task = task_in(&state.task.title);
             self.witness_loop(&state.id, task);
-            let (mark, note) = (state.note.mark.unwrap(), self.tasks[task].note);
-            let is_current = self.files.find(&format!("/vault/{}", state.note.path)) == Some(note)
-                && mark.identity == self.files.meta(note).identity()
-                && mark.digest == ralph::text::digest(&self.files.nodes[note].bytes);
+            let (identity, note) = (state.task.note.identity.unwrap(), self.tasks[task].note);
+            let is_current = self.files.find(&format!("/vault/{}", state.task.note.path)) == Some(note)
+                && identity.inode == self.files.meta(note).lasting_inode()
+                && identity.digest == ralph::text::digest(&self.files.nodes[note].bytes);
             self.tasks[task].is_unseen &= !is_current;
-            self.tasks[task].live_loop = Some(state.id.clone());
+            self.tasks[task].live_loop = Some(state.id.to_string());
         }
         for (task, _) in self.tasks.iter().enumerate().filter(|&(task, now)| was_live[task] && now.live_loop.is_none())
         {
@@ -147,8 +147,11 @@ impl World {
     }
 
     pub fn witness_start(&mut self, job: &Job) {
-        let id = &job.id.loop_id;
-        assert!(self.supervisors.running.iter().all(|run| run.job.id.loop_id != *id), "promise 1: {id} has two jobs");
+        let id = job.id.loop_id.as_str();
+        assert!(
+            self.supervisors.running.iter().all(|run| run.job.id.loop_id.as_str() != id),
+            "promise 1: {id} has two jobs"
+        );
         let journal =
             self.files.find(&format!("{}/journal", job.id.lock.ancestors().nth(3).unwrap().display())).unwrap();
         let synced = &self.files.nodes[journal].synced;
@@ -258,7 +261,7 @@ impl World {
             return;
         };
         assert!(
-            self.supervisors.running.iter().all(|run| run.job.id.loop_id != id),
+            self.supervisors.running.iter().all(|run| run.job.id.loop_id.as_str() != id),
             "promise 5: {id} ends while its job runs"
         );
         let task = task_in(&text);

@@ -6,8 +6,9 @@ use std::rc::Rc;
 
 use chrono::TimeDelta;
 use ralph::config::Config;
-use ralph::disk::Folder;
+use ralph::disk::{Disk, Folder};
 use ralph::engine::{Engine, Notice, VaultState};
+use ralph::note::VaultPath;
 use ralph::store::Store;
 use ralph::vault::Vault;
 
@@ -42,11 +43,12 @@ impl Run {
     fn open(&self) -> anyhow::Result<Engine<Door>> {
         let now = self.now();
         let seed = self.world().dice.u64(..);
-        let (disk, root) = (Rc::new(self.door.clone()), Path::new("/vault"));
-        let (vault, host) =
-            (Vault::new(Folder::new(disk.clone(), root.into())), Store::new(disk, Path::new("/host"), root));
-        let mut vault_state = VaultState::load(vault, host, Config::parse(&self.config)?, "/config.yaml".into(), None)?;
-        vault_state.has_program = |_| true;
+        let (disk, root): (Rc<dyn Disk>, _) = (Rc::new(self.door.clone()), Path::new("/vault"));
+        let vault = Vault::new(Folder::new(disk.clone(), root.into()));
+        let store = Store::of(&vault, &disk, Path::new("/host"))?;
+        let mut vault_state =
+            VaultState::load(vault, store, Config::parse(&self.config)?, "/config.yaml".into(), None)?;
+        vault_state.has_program = Box::new(|_| true);
         Engine::open(vault_state, self.door.clone(), false, seed, now)
     }
 
@@ -85,7 +87,9 @@ impl Run {
         let (events, job_events) =
             (std::mem::take(&mut world.files.events), std::mem::take(&mut world.supervisors.events));
         drop(world);
-        events.iter().filter_map(|path| path.strip_prefix("/vault/")).for_each(|path| engine.notice(path));
+        for path in events.iter().filter_map(|path| path.strip_prefix("/vault/")) {
+            if path.is_empty() { engine.rescan() } else { engine.notice(&VaultPath::new(path)) }
+        }
         job_events.into_iter().for_each(|event| engine.hear(event));
         engine.turn(self.now()).unwrap();
         for notice in engine.take_notices() {

@@ -8,6 +8,7 @@ use std::rc::Rc;
 
 use chrono::TimeDelta;
 use ralph::disk::{Content, Disk, FolderEntry, Meta, Rename, WriteAt};
+use ralph::machine::LoopId;
 use ralph::supervisor::{Job, JobId, JobRunner};
 
 use crate::agents::Supervisors;
@@ -183,7 +184,7 @@ impl JobRunner for Door {
         self.0.borrow_mut().recover(id);
     }
 
-    fn end(&mut self, loop_id: &str) {
+    fn end(&mut self, loop_id: &LoopId) {
         let mut world = self.0.borrow_mut();
         if !world.is_dead {
             world.supervisors.end(loop_id);

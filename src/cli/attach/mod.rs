@@ -11,10 +11,11 @@ use super::target::{Location, LoopName};
 use super::{ExitStatus, watch};
 use crate::engine::VaultState;
 use crate::machine::{Loop, Status};
+use crate::note::VaultPath;
 use crate::paths::Paths;
 use crate::process::Waker;
 use crate::text;
-use crate::vault::layout::{HISTORY, INBOX, LOG, REPORT, STATE, STATUS, ended_folder, live_folder};
+use crate::vault::layout::{HISTORY, INBOX, LOG, REPORT, STATE, ended_folder, live_folder};
 use crate::vault::status::{StatusFile, dollars};
 use crate::watcher::{self, Events, Root};
 use tail::Tail;
@@ -41,8 +42,8 @@ impl Attach {
         let state = self.name.live_or_only(&vault_state)?;
         let log = vault_state.vault.path(&format!("{}/{LOG}", live_folder(&state.id)));
         // Until its first agent has started, a loop has no log.
-        let is_expected = state.tally.first_began.is_some()
-            || Utc::now() > state.job_since + crate::machine::RECHECK && state.shown.status == Status::Running;
+        let is_expected = state.usage.first_began.is_some()
+            || Utc::now() > state.last_job.since + crate::machine::RECHECK && state.shown.status == Status::Running;
         let tail = Tail::from_end(&log, is_expected);
         let tail = tail.with_context(|| {
             format!("`ralph status {}` shows this loop, but its log cannot be read at {}", state.id, log.display())
@@ -52,21 +53,21 @@ impl Attach {
 }
 
 /// Follows the loop of a note from its start.
-pub fn wait_for(paths: &Paths, note: &str) -> Result<ExitStatus> {
-    let ((vault, host), waker) = (paths.folders(false)?, Waker::new()?);
-    let roots = vec![Root::deep(vault.path(STATE)), Root::flat(vault.path(INBOX)), Root::flat(host.path(""))];
+pub fn wait_for(paths: &Paths, note: &VaultPath) -> Result<ExitStatus> {
+    let ((vault, store), waker) = (paths.folders()?, Waker::new()?);
+    let roots = vec![Root::deep(vault.path(STATE)), Root::flat(vault.path(INBOX)), Root::flat(store.path(""))];
     let (mut events, mut told) = (Events::of_writes(vault.root(), roots, &waker)?, None);
     let (vault_state, status) = loop {
         events.take();
-        let mut vault_state = paths.vault_state(None, false)?;
+        let mut vault_state = paths.vault_state(None)?;
         let live = vault_state
             .journaled
             .loops
             .values()
-            .find(|state| state.origin == note || state.note.path == note)
+            .find(|state| state.task.origin == *note || state.task.note.path == *note)
             .map(StatusFile::of);
         let ended =
-            || vault_state.host.finished(note).ok()?.pop().and_then(|last| vault.ended_status(&last.id).ok()?);
+            || vault_state.store.results_named(note).ok()?.pop().and_then(|last| vault.ended_status(&last.id).ok()?);
         // A loop that has just been given new settings shows its old status until it has read them.
         let is_current = |status: &StatusFile| {
             let (control, state) = (vault.read_control(&status.id), vault_state.journaled.loops.get(&status.id));
@@ -77,10 +78,10 @@ pub fn wait_for(paths: &Paths, note: &str) -> Result<ExitStatus> {
         }
         vault_state.read_notes(Utc::now());
         let overview = vault_state.overview(Utc::now())?;
-        if let Some(held) = overview.held.iter().find(|held| held.task == note) {
+        if let Some(held) = overview.held.iter().find(|held| held.task == *note) {
             bail!("{note} is held: {}", held.reason.as_deref().unwrap_or_default());
         }
-        let reason = overview.queued.into_iter().find(|queued| queued.task == note).and_then(|queued| queued.reason);
+        let reason = overview.queued.into_iter().find(|queued| queued.task == *note).and_then(|queued| queued.reason);
         if let Some(reason) = reason.filter(|reason| told.replace(reason.clone()).as_ref() != Some(reason)) {
             say(format!("Queued: {reason}."))?;
         }
@@ -95,7 +96,7 @@ pub fn wait_for(paths: &Paths, note: &str) -> Result<ExitStatus> {
 impl<'a> Follower<'a> {
     fn new(vault_state: &'a VaultState, status: StatusFile, tail: Tail, state: Option<&Loop>) -> Self {
         let runs_here =
-            watch::other_owner(vault_state).is_none() && state.is_none_or(|state| state.conversation.is_none());
+            watch::other_owner(vault_state).is_none() && state.is_none_or(|state| state.task.conversation.is_none());
         Self { vault_state, status, tail, has_watcher: runs_here.then_some(true) }
     }
 
@@ -109,7 +110,7 @@ impl<'a> Follower<'a> {
             vault.path(&ended_folder(&id)),
             vault.path(STATE),
             vault.path(HISTORY),
-            self.vault_state.host.path(""),
+            self.vault_state.store.path(""),
         ];
         let mut events = Events::of_writes(vault.root(), folders.map(Root::flat).into(), &waker)?;
         let StatusFile { title, iteration, max_iterations, .. } = &self.status;
@@ -146,7 +147,7 @@ impl<'a> Follower<'a> {
 
     fn look_at_status(&mut self) -> Result<()> {
         let vault = &self.vault_state.vault;
-        let found = vault.read_json::<StatusFile>(&format!("{}/{STATUS}", vault.loop_folder(&self.status.id)?))?;
+        let found = vault.read_status::<StatusFile>(&vault.loop_folder(&self.status.id)?)?;
         // The journal can be ahead of the file.
         let Some(found) =
             found.filter(|found| found.last_updated > self.status.last_updated || found.status.is_final())
@@ -176,7 +177,7 @@ impl<'a> Follower<'a> {
     }
 
     fn look_at_watcher(&mut self) -> Result<()> {
-        let is_there = watcher::presence(&self.vault_state.host).is_some();
+        let is_there = watcher::presence(&self.vault_state.store).is_some();
         match self.has_watcher.as_mut().map(|had| std::mem::replace(had, is_there)) {
             Some(true) if !is_there => {
                 self.remark("No watcher is running: no further iteration starts until `ralph watch` or `ralph start`.")
@@ -199,7 +200,7 @@ impl<'a> Follower<'a> {
         let report = self.vault_state.vault.path(&format!("{}/{REPORT}", ended_folder(&status.id)));
         let rows = [
             ("Outcome", Some(format!("{}: {}", status.status, status.reason.as_deref().unwrap_or_default()))),
-            ("Loop", Some(status.id.clone())),
+            ("Loop", Some(status.id.to_string())),
             ("Iterations", Some(status.iteration.to_string())),
             ("Duration", Some(status.duration())),
             ("Cost", dollars(status.cost_usd)),

@@ -64,7 +64,7 @@ impl Tail {
         let mut buffer = [0; 64 * 1024];
         while let Some(count @ 1..) = self.file.as_mut().map(|file| file.read(&mut buffer)).transpose()? {
             let mut text = String::with_capacity(self.decoder.max_utf8_buffer_length(count).unwrap_or_default());
-            _ = self.decoder.decode_to_string(&buffer[..count], &mut text, false);
+            let _all_read = self.decoder.decode_to_string(&buffer[..count], &mut text, false);
             let (stamp, mut stamped) = (paint(DIM, &clock().to_string()) + " ", String::new());
             for line in text::printable(&text).split_inclusive('\n') {
                 stamped.extend([if self.mid_line { "" } else { &stamp }, line]);

@@ -29,10 +29,12 @@ pub struct Outcome {
     /// By the filesystem's clock, so that it can be compared with the times of files.
     pub started_at: Time,
     pub ended_at: Time,
-    pub ran: JobResult,
+    /// A supervisor of format 1 may still be running, and writes the old names.
+    #[serde(alias = "ran")]
+    pub result: JobResult,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::EnumTryAs, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
 pub enum JobResult {
     /// The job could not be done, for this cause. No agent ran.
@@ -78,6 +80,25 @@ pub enum Exit {
 pub struct Check {
     pub exit: Exit,
     pub output: String,
+}
+
+/// Why a job has no output.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Interruption {
+    Refused(String),
+    NeverStarted,
+    Lost,
+}
+
+impl JobResult {
+    /// The output of the kind that was asked for. One of another kind is as good as none.
+    pub fn output<T>(self, expected: fn(Self) -> Option<T>) -> Result<T, Interruption> {
+        match self {
+            Self::Refused(cause) => Err(Interruption::Refused(cause)),
+            Self::NeverStarted => Err(Interruption::NeverStarted),
+            result => expected(result).ok_or(Interruption::Lost),
+        }
+    }
 }
 
 impl Check {

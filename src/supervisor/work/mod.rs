@@ -34,21 +34,23 @@ pub fn perform(job: &Job, lock: &Lock, signals: &Signals) -> Outcome {
         _ => lock.now(),
     };
     let mut worker = Worker { job, lock, signals, log: OutputLog::new(&job.log) };
-    let ran = match worker.run(started_at) {
+    let result = match worker.run(started_at) {
         // Git may have been cut short, and what it was doing can be done again.
         Err(_) | Ok(JobResult::Collected(_)) if signals.told_to_end() => JobResult::NeverStarted,
-        Ok(ran) => ran,
+        Ok(result) => result,
         Err(error) => {
+            tracing::warn!("job {} could not be done: {error:#}", job.id.serial);
             worker.log.line(&format!("── Could not be done: {error:#}"));
             JobResult::Refused(format!("{error:#}"))
         }
     };
-    Outcome { serial: job.id.serial, started_at, ended_at: chrono::Utc::now(), ran }
+    Outcome { serial: job.id.serial, started_at, ended_at: chrono::Utc::now(), result }
 }
 
 impl Worker<'_> {
     fn run(&mut self, started_at: Time) -> Result<JobResult> {
         let job = self.job;
+        let _slot = job.workdir_lock.as_ref().map(|lock| lock.take(self.signals)).transpose()?;
         Ok(match &job.work {
             _ if self.signals.told_to_end() => JobResult::NeverStarted,
             Work::Prepare(prepare) => JobResult::Prepared(self.prepare(prepare)?),

@@ -9,7 +9,8 @@ use std::io;
 
 use super::Vault;
 use super::layout::{APPROVED, PENDING, REJECTED};
-use crate::machine::ask::{Answer, Ask, Request};
+use crate::machine::LoopId;
+use crate::machine::request::{Answer, Ask, Request};
 use crate::note::front_matter::{self, FrontMatter};
 use crate::note::{self, name};
 use crate::text;
@@ -20,7 +21,7 @@ pub const BACKLOG: &str = "backlog";
 const KINDS: [&str; 2] = ["APPROVAL", "REVIEW"];
 const ANSWER_HEADING: &str = "## Your answer";
 
-pub fn file_name(id: &str, request: &Request) -> String {
+pub fn file_name(id: &LoopId, request: &Request) -> String {
     format!("{}_{id}_{}.md", KINDS[usize::from(matches!(request.ask, Ask::Review(_)))], request.number)
 }
 
@@ -29,9 +30,9 @@ pub fn backlog_file_name() -> String {
 }
 
 /// The loop that a request's file belongs to.
-pub fn loop_id(file: &str) -> Option<&str> {
+pub fn loop_id(file: &str) -> Option<LoopId> {
     let (kind, rest) = file.split_once('_')?;
-    Some(rest.split_once('_')?.0).filter(|_| KINDS.contains(&kind))
+    LoopId::parse(rest.split_once('_')?.0).filter(|_| KINDS.contains(&kind))
 }
 
 impl Vault {
@@ -40,9 +41,14 @@ impl Vault {
         self.create(&format!("{PENDING}/{file}"), note.render()).map(drop)
     }
 
-    pub fn has_request(&self, id: &str, number: u32) -> bool {
-        let mut places = itertools::iproduct!([PENDING, APPROVED, REJECTED], KINDS);
-        places.any(|(folder, kind)| self.exists(&format!("{folder}/{kind}_{id}_{number}.md")).unwrap_or(false))
+    /// The first number from `least` that no file bears: an answer that lay ready is no answer.
+    pub fn free_request_number(&self, id: &LoopId, least: u32) -> io::Result<u32> {
+        for (folder, kind) in itertools::iproduct!([PENDING, APPROVED, REJECTED], KINDS) {
+            if self.exists(&format!("{folder}/{kind}_{id}_{least}.md"))? {
+                return self.free_request_number(id, least + 1);
+            }
+        }
+        Ok(least)
     }
 
     /// The files of the requests that wait.

@@ -5,7 +5,8 @@ use serde_json::json;
 
 use super::{ANSWER_HEADING, BACKLOG};
 use crate::machine::Loop;
-use crate::machine::ask::{Ask, Limit};
+use crate::machine::request::{Ask, Limit};
+use crate::machine::task::Author;
 use crate::note::{Keys, Settings, front_matter};
 use crate::text::markdown::{block, inline, link};
 use crate::text::{self, count};
@@ -48,9 +49,9 @@ impl RequestNote {
 
     /// `allowance` is what a review grants again, and `ceiling` the most iterations that it can.
     pub fn of(state: &Loop, ask: &Ask, note: &str, allowance: &Settings, ceiling: u32) -> Self {
-        let task = link(&state.title, &format!("../../{}", state.note.path));
+        let task = link(&state.task.title, &format!("../../{}", state.task.note.path));
         let note = |heading, lead: String, if_approved: &str, if_rejected| Self {
-            id: state.id.clone(),
+            id: state.id.to_string(),
             heading,
             lead,
             subject: Self::subject(ask),
@@ -59,7 +60,7 @@ impl RequestNote {
             offers_always: matches!(ask, Ask::Action(_)),
             background: background(state, note),
         };
-        let is_stranger = if state.outside { " It is a stranger's message." } else { "" };
+        let is_stranger = if state.task.author == Author::Stranger { " It is a stranger's message." } else { "" };
         match ask {
             Ask::Start { pending, .. } => {
                 let why = if pending.is_empty() {
@@ -153,7 +154,7 @@ fn renewal(limit: Limit, allowance: &Settings, ceiling: u32) -> String {
         Limit::Iterations(cap) => {
             format!("it gets {}.", count(allowance.max_iterations.min(ceiling - cap), "more iteration"))
         }
-        Limit::Cost(_) => format!("it may spend ${:.2} more.", allowance.max_cost),
+        Limit::Cost(_) => format!("it may spend ${:.2} more.", allowance.max_cost.dollars),
         Limit::Failures => "it tries again, up to three times.".into(),
         Limit::Stall(count) => {
             format!("it may go {} without progress again.", text::count(count, "iteration"))
@@ -169,7 +170,7 @@ fn background(state: &Loop, note: &str) -> String {
     }
     let handover = &state.handover;
     let parts = [
-        handover.mishap.as_ref().map(|mishap| ("What went wrong", mishap)),
+        handover.last_error.as_ref().map(|error| ("What went wrong", error)),
         Some(("The agent's last answer", &handover.answer)),
         handover
             .check
@@ -177,10 +178,10 @@ fn background(state: &Loop, note: &str) -> String {
             .map(|check| (if check.passed() { "The check passes" } else { "The check fails" }, &check.output)),
     ];
     let sections = parts.into_iter().flatten().filter(|(_, text)| !text.is_empty());
-    let cost = dollars(state.tally.cost_usd).map(|cost| format!(", {}", inline(&cost))).unwrap_or_default();
+    let cost = dollars(state.usage.cost_usd).map(|cost| format!(", {}", inline(&cost))).unwrap_or_default();
     format!(
         "So far: {}{cost}. See the {}, or steer in {}.\n\n{}",
-        count(state.tally.iteration, "iteration"),
+        count(state.usage.iteration, "iteration"),
         link("log", &format!("../{}/{LOG}", state.id)),
         link(CONTROL, &format!("../{}/{CONTROL}", state.id)),
         sections.map(|(heading, text)| section(heading, &text::tail(text, EXCERPT_CHARS))).join("")

@@ -4,7 +4,9 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::outcome::Action;
-use super::state::{Phase, Status};
+use super::pipeline::Verdict;
+use super::state::Phase;
+use super::status::Status;
 use super::step::{Effect, Flow, Step};
 use crate::note::{Keys, Settings};
 use crate::text;
@@ -57,6 +59,16 @@ pub enum Answer {
     Rejected {
         text: String,
     },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Requests {
+    /// The number of the last one.
+    pub count: u32,
+    /// What the agent is waiting to have asked.
+    pub pending_ask: Option<Ask>,
+    pub grants: Grants,
 }
 
 /// What people have allowed and refused.
@@ -113,7 +125,7 @@ impl Step<'_> {
         };
         match std::mem::take(&mut self.facts.answer) {
             Answer::Pending => {}
-            Answer::Unposted => self.effects.push(Effect::PostRequest),
+            Answer::Unposted => return Some(self.emit(Effect::PostRequest)),
             Answer::Altered => {
                 self.say("the approved request had been altered, so it is asked again");
                 return self.replace_request(wanted);
@@ -125,7 +137,7 @@ impl Step<'_> {
                 return Some(self.settle(request.ask, false, false, &text));
             }
         }
-        Some(Flow::Rest)
+        Some(Flow::Done)
     }
 
     fn replace_request(&mut self, wanted: Option<Ask>) -> Option<Flow> {
@@ -133,12 +145,10 @@ impl Step<'_> {
             self.withdraw_request();
             return None;
         };
-        // An answer that lay ready before the question was put is no answer.
-        let number = (self.state.requests + 1..).find(|&number| !self.host.has_request(number))?;
-        self.state.requests = number;
+        let number = self.facts.next_request;
+        self.state.requests.count = number;
         self.state.phase = Phase::Asking(Request { number, ask });
-        self.effects.push(Effect::PostRequest);
-        Some(Flow::Rest)
+        Some(self.emit(Effect::PostRequest))
     }
 
     pub(super) fn withdraw_request(&mut self) {
@@ -149,25 +159,25 @@ impl Step<'_> {
 
     fn wanted(&self) -> Option<Ask> {
         let (state, settings) = (&self.state, self.settings());
-        let pending = state.terms.pending.clone();
-        let digest = state.note.mark?.digest;
-        let needs_leave = settings.requires_approval && state.grants.start != Some(digest);
-        if !state.has_begun() && (needs_leave || !pending.is_empty()) {
+        let pending = state.settings.pending.clone();
+        let digest = state.task.note.identity?.digest;
+        let needs_approval = settings.requires_approval && state.requests.grants.start != Some(digest);
+        if !state.has_begun() && (needs_approval || !pending.is_empty()) {
             Some(Ask::Start { digest, pending })
         } else if !pending.is_empty() {
             Some(Ask::Change(pending))
         } else {
-            state.wish.clone().or_else(|| self.limits_reached(&settings).next().map(Ask::Review))
+            state.requests.pending_ask.clone().or_else(|| self.limits_reached(&settings).next().map(Ask::Review))
         }
     }
 
     fn limits_reached(&self, settings: &Settings) -> impl Iterator<Item = Limit> + use<> {
-        let (tally, cap) = (&self.state.tally, settings.max_iterations);
+        let (usage, cap) = (&self.state.usage, settings.max_iterations);
         let limits = [
-            (tally.failures >= FAILURES_IN_A_ROW, Limit::Failures),
-            (tally.iteration >= cap, Limit::Iterations(cap)),
-            (tally.dollars_left(settings) <= 0.0, Limit::Cost(settings.max_cost)),
-            (tally.stall.is_complete(settings.stall_after), Limit::Stall(settings.stall_after)),
+            (usage.failures >= FAILURES_IN_A_ROW, Limit::Failures),
+            (usage.iteration >= cap, Limit::Iterations(cap)),
+            (usage.dollars_left(settings) <= 0.0, Limit::Cost(settings.max_cost.dollars)),
+            (usage.stall.is_complete(settings.stall_after), Limit::Stall(settings.stall_after)),
         ];
         limits.into_iter().filter_map(|(reached, limit)| reached.then_some(limit))
     }
@@ -181,32 +191,32 @@ impl Step<'_> {
         let state = &mut *self.state;
         match (ask, approved) {
             (Ask::Start { .. }, false) => {
-                return self.end(Status::Aborted, "its start was rejected", false);
+                return self.end(Verdict::aborted("its start was rejected"));
             }
             (ask @ Ask::Review(_), false) => {
                 let reason = format!("its review was rejected: {}", ask.summary());
-                return self.end(Status::Failed, reason, false);
+                return self.end(Verdict::failed(reason));
             }
             (Ask::Start { digest, .. }, true) => {
-                state.grants.start = Some(digest);
-                state.terms.approve_pending();
+                state.requests.grants.start = Some(digest);
+                state.settings.approve_pending();
             }
-            (Ask::Change(_), true) => state.terms.approve_pending(),
-            (Ask::Change(_), false) => state.terms.pending.clear(),
-            (Ask::Question(_), _) => state.wish = None,
+            (Ask::Change(_), true) => state.settings.approve_pending(),
+            (Ask::Change(_), false) => state.settings.pending.clear(),
+            (Ask::Question(_), _) => state.requests.pending_ask = None,
             (Ask::Action(action), _) => {
-                state.wish = None;
+                state.requests.pending_ask = None;
                 match (approved, always) {
-                    (true, true) => state.grants.always.push(action),
-                    (true, false) => state.grants.once.push(action),
-                    (false, _) => state.grants.rejected.push(action),
+                    (true, true) => state.requests.grants.always.push(action),
+                    (true, false) => state.requests.grants.once.push(action),
+                    (false, _) => state.requests.grants.rejected.push(action),
                 }
             }
             (Ask::Review(_), true) => limits.for_each(|limit| match limit {
-                Limit::Failures => state.tally.failures = 0,
-                Limit::Iterations(_) => state.terms.grant_iterations(self.host),
-                Limit::Cost(_) => state.terms.grant_cost(self.host),
-                Limit::Stall(_) => state.tally.stall.reset(),
+                Limit::Failures => state.usage.failures = 0,
+                Limit::Iterations(_) => state.settings.grant_iterations(self.host),
+                Limit::Cost(_) => state.settings.grant_cost(self.host),
+                Limit::Stall(_) => state.usage.stall.reset(),
             }),
         }
         Flow::Again

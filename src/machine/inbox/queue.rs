@@ -5,8 +5,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Time;
-use crate::note::{Priority, Settings};
+use crate::machine::slot::{self, Until, Wait};
+use crate::machine::vault_usage::VaultUsage;
+use crate::machine::{HostFacts, Time};
+use crate::note::{Priority, Settings, VaultPath};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lane {
@@ -26,7 +28,7 @@ pub struct Rank {
     waits_its_turn: bool,
     priority: Priority,
     saved: Time,
-    pub path: String,
+    pub path: VaultPath,
 }
 
 #[derive(Default)]
@@ -39,11 +41,27 @@ impl Lane {
         let (agent, workdir) = (settings.agent.clone(), settings.workdir.clone());
         if asks { Self::Asking { agent } } else { Self::Working { agent, workdir, worktree: settings.worktree } }
     }
+
+    /// What its notes have in common.
+    pub fn settings(&self) -> Settings {
+        match self.clone() {
+            Self::Asking { agent } => Settings { agent, ..Settings::default() },
+            Self::Working { agent, workdir, worktree } => Settings { agent, workdir, worktree, ..Settings::default() },
+        }
+    }
+
+    /// What its notes are waiting for.
+    pub fn wait(&self, usage: &VaultUsage, host: &HostFacts, now: Time) -> Option<Wait> {
+        match self {
+            Self::Asking { .. } => host.installed_agents(&self.settings()).err().map(|it| Wait::new(it, Until::Agent)),
+            Self::Working { .. } => slot::find(&self.settings(), None, usage, host, now).err(),
+        }
+    }
 }
 
 impl Rank {
-    pub fn new(settings: &Settings, saved: Time, path: &str) -> Self {
-        Self { waits_its_turn: !settings.jump_queue, priority: settings.priority, saved, path: path.into() }
+    pub fn new(settings: &Settings, saved: Time, path: &VaultPath) -> Self {
+        Self { waits_its_turn: !settings.jump_queue, priority: settings.priority, saved, path: path.clone() }
     }
 }
 

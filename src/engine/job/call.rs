@@ -1,0 +1,39 @@
+//! The agent of a job, with its model, its conversation and its budget.
+
+use anyhow::{Context as _, Result, anyhow};
+
+use crate::agent::Call;
+use crate::engine::Engine;
+use crate::machine::Loop;
+use crate::note::{Context, Settings};
+
+impl<C> Engine<C> {
+    pub(super) fn call(&self, state: &Loop, settings: &Settings) -> Result<Call> {
+        let (config, usage) = (&self.vault_state.config, &self.vault_state.journaled.usage);
+        let name = state.last_job.agent.as_deref().context("it has no agent")?;
+        let agent = match config.agent_named(name) {
+            // Collecting runs no agent, so it must not fail for one that has left the config.
+            Err(_) if state.stage().is_none() => config.agent_named("claude"),
+            agent => agent,
+        };
+        let is_first_choice = || {
+            let first = config.installed_agent(settings.agent.as_deref(), &self.vault_state.has_program);
+            first.is_ok_and(|first| first.name == name)
+        };
+        let own_budget =
+            (settings.max_cost.is_set || !usage.is_flat_rate(name)).then(|| state.usage.dollars_left(settings));
+        Ok(Call {
+            agent: agent.map_err(|fault| anyhow!(fault))?,
+            // A model's name means nothing to a fallback of another make.
+            model: settings.model.clone().filter(|_| is_first_choice()),
+            resume: state.handover.session.clone().filter(|_| settings.context == Context::Resume),
+            budget_usd: own_budget
+                .into_iter()
+                .chain(usage.dollars_left(name, config.ceilings, self.now))
+                .reduce(f64::min),
+            policy: self.vault_state.policy(state, settings),
+            approvals: super::policy::approvals(state),
+            scratch: self.vault_state.store.scratch(&state.id),
+        })
+    }
+}

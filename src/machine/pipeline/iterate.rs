@@ -1,0 +1,104 @@
+//! Iterate: one run of the agent, and then the check.
+
+use super::{Claim, Claimant, Stage};
+use crate::machine::Time;
+use crate::machine::claim::Promise;
+use crate::machine::outcome::{Exit, Interruption, Iteration, JobResult, Outcome, Trouble};
+use crate::machine::request::Ask;
+use crate::machine::slot::Slot;
+use crate::machine::step::{Effect, Flow, Step};
+
+impl Step<'_> {
+    /// The iteration counts from before its agent starts, so that no crash can lift a limit.
+    pub(super) fn start_iteration(&mut self, slot: Slot) -> Flow {
+        self.state.usage.iteration += 1;
+        self.vault_usage.count_iteration(self.facts.now);
+        if let Some(flag) = self.facts.iterate.take() {
+            self.emit(Effect::SpendFlag(flag));
+        }
+        self.launch(Stage::Iterate { verify: self.settings().verify }, slot)
+    }
+
+    pub(super) fn account_iteration(&mut self, outcome: &Outcome) {
+        let state = &mut *self.state;
+        if let JobResult::Iterated(iteration) = &outcome.result {
+            let reply = &iteration.reply;
+            state.usage.first_began.get_or_insert(outcome.started_at);
+            state.usage.charge(reply);
+            state.requests.grants.once.retain(|action| !reply.spent.contains(action));
+            self.vault_usage.charge(&iteration.agent, reply, self.host.retry_delay, self.facts.now);
+        } else if matches!(outcome.result, JobResult::Refused(_) | JobResult::NeverStarted) {
+            state.usage.iteration -= 1;
+        } else {
+            state.usage.first_began.get_or_insert(state.started_at);
+            // Nobody knows which approvals were used, and none may be used twice.
+            state.requests.grants.once.clear();
+        }
+    }
+
+    /// `verify` is the check that the job ran.
+    pub(super) fn iterated(
+        &mut self,
+        output: Result<Box<Iteration>, Interruption>,
+        verify: &Option<String>,
+        began: Time,
+    ) -> Flow {
+        let (promised, check) = match output {
+            Ok(iteration) => {
+                let check = iteration.check.clone().filter(|_| *verify == self.settings().verify);
+                let promised = iteration.signals.promise == Promise::Given;
+                self.take_iteration(*iteration, began, self.is_claimed(promised));
+                (promised, check)
+            }
+            Err(Interruption::Lost) => {
+                self.state.handover.last_error = Some("It was cut short by a crash of Ralph.".into());
+                (false, None)
+            }
+            Err(Interruption::Refused(cause)) => return self.could_not_start(&cause),
+            Err(Interruption::NeverStarted) => return Flow::Again,
+        };
+        let claim = Claim::by(Claimant::Agent);
+        match check {
+            _ if !self.is_claimed(promised) => self.drop_claim(),
+            Some(check) => self.checked(claim, check),
+            None => self.prove(claim, None),
+        }
+    }
+
+    fn take_iteration(&mut self, iteration: Iteration, began: Time, is_claimed: bool) {
+        let Iteration { exit, reply, signals, check, progress, agent_ended_at, .. } = iteration;
+        let stall_after = self.settings().stall_after;
+        let state = &mut *self.state;
+        state.handover.session = reply.session;
+        if matches!(reply.trouble, Some(Trouble::UsageLimit { .. } | Trouble::Login)) {
+            if !is_claimed {
+                state.usage.iteration -= 1;
+            }
+            return;
+        }
+        state.requests.pending_ask = reply.wanted.map(Ask::Action).or(signals.question.map(Ask::Question));
+        if state.requests.pending_ask.is_none() || is_claimed {
+            state.usage.stall.record((began, agent_ended_at), check.as_ref(), progress.as_ref(), stall_after);
+        } else {
+            state.usage.iteration -= 1;
+        }
+        let handover = &mut state.handover;
+        if !reply.answer.trim().is_empty() {
+            handover.answer = reply.answer;
+        }
+        handover.near_miss = signals.promise == Promise::NearMiss;
+        handover.false_claim = false;
+        handover.check = check.filter(|check| check.exit != Exit::Ended);
+        handover.last_error = None;
+        let how = match (exit, reply.trouble) {
+            (Exit::Ended, _) | (_, Some(Trouble::Budget)) => return,
+            (Exit::Code(0), None) => {
+                state.usage.failures = 0;
+                return;
+            }
+            (Exit::Code(0), _) => "reported an error".into(),
+            (exit, _) => exit.to_string(),
+        };
+        self.fail(format!("The agent {how}.\n{}", reply.errors));
+    }
+}

@@ -1,0 +1,41 @@
+//! Which values need approval. Anyone who can write to the vault, the agent included, can write a note.
+
+use std::ffi::OsStr;
+use std::path::Path;
+
+use super::HostFacts;
+use super::task::Author;
+use crate::note::path::{HISTORY, STATE};
+use crate::note::{Key, Settings, Trust};
+
+impl HostFacts<'_> {
+    /// Whether this value, found in the vault, has to be approved before it is used.
+    pub fn needs_approval(&self, key: Key, value: &str, author: &Author) -> bool {
+        let is_allowed = match (key.trust(), author) {
+            (Trust::Free, _) => true,
+            (Trust::Command, _) => self.checks.contains_key(value),
+            (Trust::Workdir, Author::Person) => self.is_known_workdir(value),
+            (Trust::Agent, Author::Person) => true,
+            (Trust::Workdir | Trust::Agent, Author::Stranger) => false,
+        };
+        !(is_allowed || key.is_blank(value) || self.was_typed_here(key, value))
+    }
+
+    /// Whether a change of this key, after work has begun, has to be approved.
+    pub fn loosens(&self, key: Key, old: &Settings, new: &Settings) -> bool {
+        let is_guarded = |settings: &Settings| self.agent(&settings.agent).is_ok_and(|agent| agent.is_guarded);
+        key.loosens(old, new) || (is_guarded(old) && !is_guarded(new))
+    }
+
+    pub fn was_typed_here(&self, key: Key, value: &str) -> bool {
+        self.typed_here.get(&key).is_some_and(|typed| typed == value)
+    }
+
+    fn is_known_workdir(&self, typed: &str) -> bool {
+        let Ok(workdir) = self.workdir(typed) else { return false };
+        // Inside `.git/` or `.obsidian/`, an agent would stand behind what protects them.
+        let is_plain = |part: &OsStr| !part.as_encoded_bytes().starts_with(b".") && part != STATE && part != HISTORY;
+        let is_within = |folder: &Path| workdir.path.strip_prefix(folder).is_ok_and(|rest| rest.iter().all(is_plain));
+        is_within(&self.vault.path) || self.listed_workdirs.iter().any(|listed| is_within(listed))
+    }
+}
