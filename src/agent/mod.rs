@@ -9,6 +9,7 @@ mod cli;
 mod health;
 mod read;
 
+use std::ffi::OsString;
 use std::process::Command;
 
 use anyhow::{Context, Result, bail};
@@ -62,6 +63,25 @@ impl Call {
         self.install_gate(true, &mut command)?;
         command.args(["gate", "check", shell_command]);
         Ok(command)
+    }
+
+    /// The command that runs a program where a check would, with its three streams as they are.
+    pub fn confined(&self, argv: &[OsString]) -> Result<Command> {
+        let (program, args) = argv.split_first().context("there is no program to run")?;
+        let mut command = Command::new(program);
+        if self.agent.kind != Kind::Plain && self.agent.access == Access::Guarded {
+            let resolved = sandbox::policy::ResolvedPolicy::new(&self.policy)?;
+            let plan = sandbox::Plan::confined(&resolved, &self.scratch, &crate::platform::own_program()?)?;
+            command = plan.command("sh", "exec \"$0\" \"$@\"");
+            command.arg(program);
+        }
+        command.args(args);
+        Ok(command)
+    }
+
+    /// What the agent is given on its standard input.
+    pub fn input(&self, prompt: &str) -> String {
+        prompt.to_owned()
     }
 
     fn install_gate(&self, has_sandbox: bool, command: &mut Command) -> Result<Gate> {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use fs_err::{File, OpenOptions};
 use serde_json::Deserializer;
 
-use crate::machine::outcome::Action;
+use crate::machine::outcome::{Action, Refusal};
 use crate::sandbox;
 
 pub struct ApprovalLog {
@@ -51,6 +51,12 @@ impl ApprovalLog {
 
     pub fn was_consulted(&self) -> bool {
         self.spent.exists()
+    }
+
+    /// The calls of this run that were refused.
+    pub fn refusals(&self) -> Vec<Refusal> {
+        let asked = |action| Refusal { action, why: "it needs approval".into(), is_asked: true, allow: None };
+        actions(&self.wanted).into_iter().map(asked).collect()
     }
 
     /// Ends a run, with the action that it wanted and the approvals that it spent.

@@ -125,6 +125,7 @@ mod tests {
             closed: vec![vault.join("Ralph_State")],
             protect: Protect::default(),
             vault: vault.clone(),
+            ..AccessPolicy::default()
         };
         let resolved = ResolvedPolicy::new(&policy).unwrap();
         for script in scripts {

@@ -2,6 +2,7 @@
 //!
 //! It is Ralph's own, so that all four CLIs and their checks are held by the same walls.
 
+mod activity;
 #[cfg(not(target_os = "macos"))]
 #[path = "bubblewrap.rs"]
 mod jail;
@@ -24,6 +25,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+pub use activity::{Activity, Recorder};
 pub use jail::inside;
 pub use plan::Plan;
 pub use policy::AccessPolicy;

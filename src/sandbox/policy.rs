@@ -22,6 +22,7 @@ pub enum Need {
 
 /// Where an agent and its check may work. All paths are absolute.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct AccessPolicy {
     pub workdir: PathBuf,
     pub vault: PathBuf,
@@ -30,6 +31,33 @@ pub struct AccessPolicy {
     /// Ralph's own files and folders, existing or not. No approval opens them for writing.
     pub closed: Vec<PathBuf>,
     pub protect: Protect,
+    /// The top of the loop's own worktree. Nothing there is a secret, and git's files are writable.
+    pub worktree: Option<PathBuf>,
+    /// The top of the user's checkout that the worktree stands for. Path dependencies lie beside it.
+    pub checkout: Option<PathBuf>,
+    /// What is shown beside the workdir, to be read only: the user's git folder, say.
+    pub readable: Vec<PathBuf>,
+    /// Files that no checkpoint holds, and that may therefore not be changed.
+    pub unrecorded: Vec<PathBuf>,
+    /// Without checkpoints, destructive commands wait for approval.
+    pub has_checkpoints: bool,
+    /// The files that instruct later loops, beside those that the CLIs read by name.
+    pub instructions: Vec<PathBuf>,
+    /// The tools and hosts that the task's `allow` lets through.
+    pub allow: Vec<String>,
+    /// The task is a stranger's message.
+    pub is_from_stranger: bool,
+    /// The host's record of the notes that agents wrote. Without it, they write to the inbox directly.
+    pub proposals: Option<PathBuf>,
+    /// A copy that takes a folder's place. Nothing else of the work or the notes is then writable.
+    pub throwaway: Option<Throwaway>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Throwaway {
+    pub copy: PathBuf,
+    /// The workdir, or a folder above it.
+    pub original: PathBuf,
 }
 
 /// A policy with its links resolved and its patterns compiled.
