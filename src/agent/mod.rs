@@ -16,8 +16,8 @@ use anyhow::{Context, Result, bail};
 use rustix::process::Signal;
 
 pub use call::{Access, Agent, Call, Kind};
-pub use health::login_problem;
-pub use read::Reader;
+pub use health::{Health, login_problem};
+pub use read::{Prices, Reader};
 
 use crate::gate::Gate;
 use crate::sandbox;

@@ -21,6 +21,7 @@ impl VaultState {
             note_folders: [INBOX, DONE].into_iter().chain(done_folder).map(|folder| self.vault.path(folder)).collect(),
             closed: own.into_iter().chain(flags).collect(),
             protect: self.config.protect.clone(),
+            ..AccessPolicy::default()
         }
     }
 }
