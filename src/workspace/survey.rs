@@ -56,7 +56,7 @@ pub fn changes(workdir: &Path, unseen: &[PathBuf], since: Time) -> Changes {
     let name = |(entry, _): (DirEntry, _)| Some(entry.path().strip_prefix(workdir).ok()?.display().to_string());
     let mut files: Vec<String> = changed.by_ref().take(FILES_LISTED).filter_map(name).collect();
     files.sort();
-    Changes { files, more_files: changed.count() as u64, branch: None }
+    Changes { files, more_files: changed.count() as u64, ..Changes::default() }
 }
 
 fn walk(builder: &mut WalkBuilder, unseen: &[PathBuf]) -> impl Iterator<Item = (DirEntry, Metadata)> + use<> {
