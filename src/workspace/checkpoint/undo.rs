@@ -20,7 +20,7 @@ use super::plan::Planner;
 use super::recorder::Recorder;
 use super::restore::Restorer;
 use crate::disk::{Folder, RealDisk};
-use crate::format::to_json;
+use crate::format::Stored;
 use crate::sandbox::policy::real;
 
 const UNDOING: &str = "undoing";
@@ -72,7 +72,7 @@ impl Checkpoints {
         let mut names = std::iter::once(loop_id.to_owned()).chain((2..).map(|count| format!("{loop_id}.{count}")));
         let kept = names.find(|name| !self.kept.join(name).exists()).context("there is always a next name")?;
         let request = Request { loop_id: loop_id.into(), paths, asked: entry::now(), kept };
-        self.undoing().replace_durably(&request.file(), to_json(&request))?;
+        self.undoing().write_stored(&request.file(), &request)?;
         let undone = self.carry_out(&mut history, &request, false)?;
         Ok(Undone { count: undone.count + resumed.count, kept: undone.kept.or(resumed.kept), ..undone })
     }
@@ -93,7 +93,7 @@ impl Checkpoints {
     fn resume_all(&self) -> Result<Vec<Undone>> {
         let mut all = Vec::new();
         for file in self.requests()? {
-            let request: Request = self.undoing().read_json(&file)?.with_context(|| format!("{file} is damaged"))?;
+            let request: Request = self.undoing().read_stored(&file)?.with_context(|| format!("{file} has gone"))?;
             match Recorder::default().final_history(self, &request.loop_id)? {
                 Some(mut history) => all.push(self.carry_out(&mut history, &request, true)?),
                 None => self.undoing().remove(&file)?,
@@ -151,6 +151,8 @@ impl Checkpoints {
         Ok(lock)
     }
 }
+
+impl Stored for Request {}
 
 impl Request {
     fn file(&self) -> String {
