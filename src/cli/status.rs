@@ -116,6 +116,9 @@ impl Status {
         if overview.stopped {
             writeln!(text, "All loops are stopped by the vault's stop flag; `ralph resume` removes it.")?;
         }
+        for paused in &overview.paused {
+            writeln!(text, "{}.", one_line(&paused.reason, 500))?;
+        }
         let width = overview.loops.iter().map(|live| live.status.id.len()).max().unwrap_or(0);
         writeln!(text, "{}", if overview.loops.is_empty() { "\nNo loop is active." } else { "" })?;
         for LiveLoop { status, last_said, .. } in &overview.loops {

@@ -22,7 +22,7 @@ pub struct Stop {
     name: LoopName,
 }
 
-/// Let one stopped loop, or all, go on
+/// Let one stopped loop, or all, go on, and lift any pause of an agent
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  ralph resume\n  ralph resume fix-login")]
 pub struct Resume {
@@ -89,6 +89,10 @@ impl Resume {
         let vault_state = location.vault_state()?;
         let state = self.name.live(&vault_state)?;
         resume(&vault_state, state)?;
+        for (agent, _) in vault_state.journaled.usage.pauses(Utc::now()) {
+            set_flag(&vault_state, Flag::Resume, None)?;
+            say(format!("The pause of {agent} is lifted."))?;
+        }
         say(state.map_or("Every stop is cleared.".into(), |state| format!("Resumed {}.", state.id)))?;
         if let Some(asked) = state.and_then(Loop::request) {
             say(format!("It still needs `ralph approve`: {}.", asked.ask.summary()))?;

@@ -12,6 +12,7 @@ use anyhow::{Context, anyhow};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::agent::Prices;
 use crate::machine::vault_usage::Ceilings;
 use crate::note::{self, Settings};
 use crate::sandbox::Protect;
@@ -36,11 +37,15 @@ pub struct Config {
     pub parallel: NonZeroUsize,
     /// How many of them share a workdir.
     pub parallel_per_workdir: NonZeroUsize,
-    /// The wait after a failed iteration. It doubles up to 5 minutes.
+    /// The wait after a failed iteration or an outage. It doubles up to 5 minutes.
     pub retry_delay: Parsed<Span>,
     /// Values for the keys that a note leaves out.
     pub defaults: Defaults,
     pub ceilings: Ceilings,
+    /// What models cost, by name. These come before the built-in table and a CLI's own figure.
+    pub prices: Prices,
+    /// Whether the machine is kept from sleeping while there is work.
+    pub keep_awake: bool,
     /// The first rule that matches a note's path gives it defaults.
     pub rules: Vec<Rule>,
     pub protect: Protect,
@@ -91,6 +96,8 @@ impl Default for Config {
             retry_delay: Parsed(Span(Duration::from_secs(10))),
             defaults: Defaults::default(),
             ceilings: Ceilings::default(),
+            prices: Prices::new(),
+            keep_awake: true,
             rules: Vec::new(),
             protect: Protect::default(),
             on_event: Vec::new(),

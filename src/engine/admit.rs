@@ -52,10 +52,22 @@ impl<C: JobRunner> Engine<C> {
     /// Begins loops for the first notes that can start.
     pub(super) fn admit(&mut self) {
         self.admission = Timers::default();
-        let admitted = self.admit_some();
+        let admitted = self.lift_pauses().and_then(|()| self.admit_some());
         if self.report(INBOX, admitted).is_none() {
             self.admission.recheck = Some(self.now + RECHECK);
         }
+    }
+
+    /// The vault's resume flag lifts every agent's pause, and is spent by that.
+    fn lift_pauses(&mut self) -> Result<()> {
+        let VaultState { vault, journaled, .. } = &mut self.vault_state;
+        if journaled.usage.pauses(self.now).next().is_some() && vault.flag(Flag::Resume)?.is_some() {
+            vault.clear_flag(Flag::Resume, None)?;
+            journaled.usage.lift_pauses();
+            self.journal.rewrite(journaled)?;
+            self.mark_all_dirty();
+        }
+        Ok(())
     }
 
     fn admit_some(&mut self) -> Result<()> {

@@ -85,7 +85,7 @@ impl<C: JobRunner> Engine<C> {
     pub fn open(mut vault_state: VaultState, runner: C, take_over: bool, seed: u64, now: Time) -> Result<Self> {
         vault_state.journaled.loops.retain(|_, state| state.task.conversation == vault_state.conversation);
         // A restart is how people say that they have logged in.
-        vault_state.journaled.usage.retry_logins();
+        vault_state.journaled.usage.retry_mended();
         let ownership = Ownership::take(&mut vault_state, take_over, now)?;
         let mut journal = Journal::of(&vault_state.store, vault_state.conversation.as_deref());
         if vault_state.conversation.is_none() {
@@ -153,7 +153,7 @@ impl<C: JobRunner> Engine<C> {
     pub fn reconfigure(&mut self, config: Config) -> Result<()> {
         self.prompts = Prompts::new(config.prompt.as_deref())?;
         self.vault_state.config = config;
-        self.vault_state.journaled.usage.retry_logins();
+        self.vault_state.journaled.usage.retry_mended();
         self.rescan();
         Ok(())
     }

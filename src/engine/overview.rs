@@ -10,7 +10,7 @@ use crate::machine::slot::Until;
 use crate::machine::{Loop, Time};
 use crate::note::VaultPath;
 use crate::vault::Flag;
-use crate::vault::dashboard::{Listed, LiveLoop, Overview};
+use crate::vault::dashboard::{Listed, LiveLoop, Overview, Paused};
 use crate::vault::layout::{CONTROL, LOG, PENDING, live_folder};
 use crate::vault::request::{self, BACKLOG};
 use crate::vault::status::StatusFile;
@@ -18,6 +18,9 @@ use crate::vault::status::StatusFile;
 impl VaultState {
     pub fn overview(&self, now: Time) -> io::Result<Overview> {
         let mut overview = Overview { stopped: self.vault.flag(Flag::Stop)?.is_some(), ..Overview::default() };
+        for (agent, pause) in self.journaled.usage.pauses(now) {
+            overview.paused.push(Paused { agent: agent.clone(), until: pause.until, reason: pause.reason.clone() });
+        }
         for state in self.loops() {
             self.add_loop(state, &mut overview)?;
         }
@@ -41,7 +44,9 @@ impl VaultState {
             overview.held.extend(control.faults.into_values().unique().map(|fault| Listed::new(&path, fault)));
             overview.warnings.extend(control.hints.into_iter().map(|hint| Listed::new(&path, hint)));
         }
-        overview.warnings.extend(state.task.hints.iter().map(|hint| Listed::new(&state.task.note.path, hint)));
+        overview.warnings.extend(
+            state.task.hints.iter().chain(&state.usage.warnings).map(|hint| Listed::new(&state.task.note.path, hint)),
+        );
         let log = self.vault.read_last(&format!("{folder}/{LOG}"), 2048)?.unwrap_or_default();
         let log = String::from_utf8_lossy(&log);
         let in_this_iteration =

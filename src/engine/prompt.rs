@@ -1,5 +1,7 @@
 //! The prompt: Ralph's voice to the agent.
 
+use std::path::Path;
+
 use anyhow::{Context, Result};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
@@ -8,7 +10,7 @@ use minijinja::{Environment, UndefinedBehavior, context};
 use super::VaultState;
 use crate::machine::Loop;
 use crate::machine::task::Author;
-use crate::note::{Note, Settings};
+use crate::note::{Note, Settings, front_matter};
 use crate::text::{self, markdown};
 use crate::vault::layout::{DONE, in_inbox};
 
@@ -35,6 +37,7 @@ impl Prompts {
         state: &Loop,
         settings: &Settings,
         note: &Note,
+        workdir: &Path,
     ) -> Result<String> {
         let path = |path: &str| vault_state.vault.path(path).display().to_string();
         let rule = vault_state.config.rule(in_inbox(&state.task.origin));
@@ -45,22 +48,31 @@ impl Prompts {
         });
         let handover = &state.handover;
         let values = context! {
-            note => note.text.as_str(),
+            note => front_matter::without_settings(&note.text),
             task => path(&state.task.note.path),
             outside => state.task.author == Author::Stranger,
             instructions => instructions.transpose()?,
             iteration => state.usage.iteration,
             max_iterations => settings.max_iterations,
-            remembers => state.task.conversation.is_some() || (settings.context == crate::note::Context::Resume && handover.session.is_some()),
+            remembers => state.task.conversation.is_some() || state.resumed_session(settings).is_some(),
             promise => settings.completion_promise.as_str(),
             done_when => settings.done_when.as_deref(),
             watch_file => settings.watch_file.as_deref().map(path),
             done => path(DONE),
             done_folder => path(&settings.done_folder),
             branch => state.place().and_then(|place| place.repository()).map(|_| format!("ralph/{}", state.id)),
+            workdir => workdir.display().to_string(),
+            repository => state.place().and_then(|place| place.repository()).map(|path| path.display().to_string()),
+            base => handover.base.as_deref(),
+            commits => handover.commits.as_str(),
+            remarks => Serde(&handover.remarks),
+            changed_by_others => Serde(&handover.changed_by_others),
             check => settings.verify.as_deref().map(|check| vault_state.config.command(check)),
             predecessors => Serde(&state.task.inherited),
             last_answer => handover.answer.as_str(),
+            earlier_answers => Serde(&handover.earlier),
+            answers_are_cut => handover.is_cut,
+            missing_servers => Serde(&handover.missing_servers),
             mishap => handover.last_error.as_deref(),
             near_miss => handover.near_miss,
             false_claim => handover.false_claim,

@@ -11,7 +11,7 @@ use super::lookups::Lookups;
 use crate::config::Config;
 use crate::disk::Content;
 use crate::machine::inbox::{Inbox, Standing};
-use crate::machine::slot::Place;
+use crate::machine::slot::{Place, Workspace};
 use crate::machine::{Loop, LoopId, Time};
 use crate::note::{Note, Settings, VaultPath, name};
 use crate::store::{Journal, JournalState, Store};
@@ -114,12 +114,13 @@ impl VaultState {
         state.settings.approve_pending();
         state.usage.iteration = 1;
         let (host, mut settings) = (self.host_facts(path, [&note.keys])?, self.settings(&state));
-        let has_worktree = Place::of(&settings, &host).is_ok_and(|place| place.repository().is_some());
-        settings.worktree.get_or_insert(has_worktree);
+        let workspace = |place| Workspace { place, workdir: None, worktree: None, is_prepared: false };
+        state.workspace = Place::of(&settings, &host).ok().map(workspace);
+        settings.worktree.get_or_insert(state.place().is_some_and(|place| place.repository().is_some()));
         if let Ok(mut agents) = host.installed_agents(&settings) {
             settings.agent = Some(agents.remove(0));
         }
-        let prompt = match Prompts::new(self.config.prompt.as_deref())?.render(self, &state, &settings, &note) {
+        let prompt = match self.prompt(&Prompts::new(self.config.prompt.as_deref())?, &state, &settings, &note) {
             // What holds the note may well be what the prompt lacks.
             Err(_) if held.is_some() => None,
             prompt => Some(prompt?),

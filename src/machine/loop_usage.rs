@@ -7,6 +7,8 @@ use super::outcome::{Check, Progress, Reply};
 use crate::note::Settings;
 use crate::text;
 
+const WARNINGS_KEPT: usize = 8;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct LoopUsage {
@@ -21,6 +23,16 @@ pub struct LoopUsage {
     pub first_began: Option<Time>,
     /// Failed jobs in a row.
     pub failures: u32,
+    /// The last of those, in which the agent had done nothing.
+    pub false_starts: u32,
+    /// Such failures have been put down to the agent, and nothing else has happened since.
+    pub is_excused: bool,
+    /// How many runs did some work and were still not counted.
+    pub given_back: u32,
+    /// Ralph has priced some of the tokens.
+    pub is_estimate: bool,
+    /// What the agent's runs have given the user to mend.
+    pub warnings: Vec<String>,
     pub stall: Stall,
 }
 
@@ -39,7 +51,23 @@ pub struct Stall {
 }
 
 impl LoopUsage {
+    pub fn count_false_start(&mut self, is_one: bool) {
+        self.false_starts = if is_one { self.false_starts + 1 } else { 0 };
+        self.is_excused &= is_one;
+    }
+
+    /// Every run so far was a false start.
+    pub fn has_done_nothing(&self) -> bool {
+        self.iteration == self.false_starts && (self.false_starts > 0 || self.is_excused)
+    }
+
     pub fn charge(&mut self, reply: &Reply) {
+        self.is_estimate |= reply.is_estimate;
+        for warning in &reply.warnings {
+            if !self.warnings.contains(warning) && self.warnings.len() < WARNINGS_KEPT {
+                self.warnings.push(warning.clone());
+            }
+        }
         if let Some(cost) = reply.usage.cost_usd.filter(|cost| cost.is_finite() && *cost >= 0.0) {
             *self.cost_usd.get_or_insert(0.0) += cost;
             self.billed_usd += if reply.flat_rate { 0.0 } else { cost };

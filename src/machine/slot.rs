@@ -121,7 +121,7 @@ pub fn find(
         _ => Place::of(settings, host).map_err(|fault| Wait::new(fault, Until::Workdir))?,
     };
     let agents = host.installed_agents(settings).map_err(|fault| Wait::new(fault, Until::Agent))?;
-    let agent = first_unpaused(agents, usage, now)?;
+    let agent = first_unpaused(agents, own, usage, now)?;
     if let Some((reason, until)) = usage.ceiling(&agent, host.ceilings, now) {
         return Err(Wait::new(reason, Until::Time(until)));
     }
@@ -138,26 +138,23 @@ fn crowding(place: &Place, own: Option<&Loop>, host: &HostFacts) -> Option<Strin
         return Some(format!("waiting for a free slot (parallel: {})", host.parallel));
     }
     // Two loops that have both reserved a workdir take turns, or neither would ever move.
-    let has_reserved = own.and_then(Loop::place) == Some(place);
+    let has_reserved = own.filter(|own| !own.usage.has_done_nothing()).and_then(Loop::place) == Some(place);
     let mut inside = others().filter(|other| other.occupies() == Some(place) && (!has_reserved || other.has_job()));
     let blocker = inside.nth(host.parallel_per_workdir.get() - 1)?;
     Some(format!("waiting for its workdir, which {} has", blocker.id))
 }
 
-/// A fallback takes over during a usage limit, but does not hide a missing login.
-fn first_unpaused(agents: Vec<String>, usage: &VaultUsage, now: Time) -> Result<String, Wait> {
+fn first_unpaused(agents: Vec<String>, own: Option<&Loop>, usage: &VaultUsage, now: Time) -> Result<String, Wait> {
     let mut pauses = Vec::new();
     for agent in agents {
-        match usage.pause(&agent, now) {
+        match usage.pause(&agent, own.map(|own| &own.id), now) {
             None => return Ok(agent),
-            Some(pause) if pause.is_login && pauses.is_empty() => {
-                return Err(Wait::new(&pause.reason, Until::Mended(pause.until)));
-            }
             Some(pause) => pauses.push(pause),
         }
     }
     Err(match pauses.into_iter().min_by_key(|pause| pause.until) {
-        Some(pause) => Wait::new(&pause.reason, Until::Time(pause.until)),
+        Some(pause) if pause.needs_person => Wait::new(pause.reason, Until::Mended(pause.until)),
+        Some(pause) => Wait::new(pause.reason, Until::Time(pause.until)),
         None => Wait::new("it has no agent", Until::Agent),
     })
 }

@@ -168,6 +168,8 @@ impl Loop {
         let will_retry = matches!(self.phase, Phase::Backoff { .. }) && self.shown.status == Status::Waiting;
         let place = self.place().filter(|_| !matches!(self.phase, Phase::Ended { .. }));
         place.filter(|place| match place {
+            // Other loops get to show whether it is the agent that fails.
+            Place::Folder(_) | Place::Vault if self.usage.has_done_nothing() => self.has_job(),
             Place::Folder(_) => true,
             // The vault is everyone's, so it is not reserved through a pause.
             Place::Vault => self.has_job() || will_retry,

@@ -151,7 +151,7 @@ impl Step<'_> {
 
     /// Someone who says "go" has probably mended what the loop was waiting for.
     fn retry_now(&mut self) {
-        self.vault_usage.retry_logins();
+        self.vault_usage.lift_pauses();
         if matches!(self.state.phase, Phase::Backoff { .. }) {
             self.state.phase = Phase::Ready;
         }

@@ -141,6 +141,7 @@ impl Step<'_> {
 
     /// No job is out, and no claim is open.
     fn between_jobs(&mut self) -> Flow {
+        self.excuse_false_starts();
         match self.facts.note {
             _ if self.is_claimed(false) => return self.prove(Claim::by(Claimant::Person), None),
             Whereabouts::Done(_) => {

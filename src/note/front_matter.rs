@@ -127,6 +127,23 @@ pub fn set(text: &str, key: &str, value: &str) -> String {
     result + front.body
 }
 
+/// The text without the keys that are meant for Ralph, and all else as it was.
+pub fn without_settings(text: &str) -> String {
+    let Some(front) = FrontMatter::of(text).ok().filter(|front| !front.is_empty()) else { return text.into() };
+    let mut is_setting = false;
+    let mut kept = Vec::new();
+    for line in text[..text.len() - front.body.len()].trim_start().split_inclusive('\n') {
+        let is_own =
+            split_entry(line).is_some_and(|(key, _)| Key::named(key).is_some() || key == super::CONVERSATION_KEY);
+        is_setting = if continues(line, 0) { is_setting } else { is_own };
+        if !is_setting {
+            kept.push(line);
+        }
+    }
+    // With only its two rules left, the block goes.
+    if kept.len() <= 2 { front.body.trim_start_matches(['\r', '\n']).into() } else { kept.concat() + front.body }
+}
+
 /// `---`, also as a phone's keyboard turns it into long dashes.
 fn is_rule(line: &str) -> bool {
     let line = line.trim();

@@ -16,13 +16,23 @@ const LISTED: usize = 20;
 #[derive(Default, Serialize)]
 pub struct Overview {
     pub stopped: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub paused: Vec<Paused>,
     pub loops: Vec<LiveLoop>,
     pub queued: Vec<Listed>,
     pub held: Vec<Listed>,
     /// Files in `Pending_Approval/`, with what each asks.
     pub requests: Vec<Listed>,
-    /// Keys that look like typos.
+    /// Keys that look like typos, and what agents' runs have given the user to mend.
     pub warnings: Vec<Listed>,
+}
+
+/// An agent that has met trouble.
+#[derive(Serialize)]
+pub struct Paused {
+    pub agent: String,
+    pub until: Time,
+    pub reason: String,
 }
 
 #[derive(Serialize)]
@@ -62,6 +72,7 @@ pub fn body(overview: &Overview, ended: &[StatusFile], is_watching: bool) -> Str
     let stop = overview.stopped.then_some("\n**All loops are stopped** by a stop flag. Delete it to go on.\n");
     let sections = [
         section("Needs you", &overview.requests, request),
+        section("Paused agents", &overview.paused, |paused| inline(&paused.reason)),
         section("Loops", &overview.loops, live),
         section("Queued", &overview.queued, note),
         section("Held", &overview.held, note),

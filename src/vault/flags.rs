@@ -12,7 +12,7 @@ use crate::note::{VaultPath, name};
 pub enum Flag {
     Stop,
     Iterate,
-    /// Lets one loop pass the vault's stop flag.
+    /// Lets one loop pass the vault's stop flag. For the whole vault, it lifts the agents' pauses.
     Resume,
 }
 

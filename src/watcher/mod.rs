@@ -20,6 +20,7 @@ use crate::log::{self, OrLog};
 use crate::machine::Time;
 use crate::machine::facts::Shutdown;
 use crate::paths::{self, Paths};
+use crate::platform::StayAwake;
 use crate::process::Waker;
 use crate::supervisor::Pool;
 use events::Dirty;
@@ -33,6 +34,8 @@ use settled::Settled;
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 /// How long a vault that has been moved away is given to come back, or to be replaced.
 const FOLLOW_AFTER: chrono::TimeDelta = chrono::TimeDelta::seconds(1);
+/// Work that is due later than this is no reason to keep the machine awake.
+const AWAKE_AHEAD: chrono::TimeDelta = chrono::TimeDelta::hours(12);
 const PRUNE_EVERY: chrono::TimeDelta = chrono::TimeDelta::hours(1);
 
 #[derive(Clone, Copy, Default)]
@@ -123,6 +126,7 @@ impl Watcher {
 
     /// Runs until it is idle or shut down. Says whether every loop that it saw has succeeded.
     pub fn run(mut self, audience: &mut dyn Audience) -> Result<bool> {
+        let mut awake = None;
         loop {
             let has_new_roots = self.turn(audience)?;
             if self.engine.is_idle()
@@ -132,6 +136,7 @@ impl Watcher {
             {
                 break;
             }
+            awake = self.should_stay_awake().then(|| awake.unwrap_or_else(StayAwake::begin));
             // Running iterations outlive the watcher, and with no vault it can do nothing for them.
             if self.interrupted > 0 && self.engine.vault_gone_since().is_some() && self.moved_to().is_none() {
                 return Ok(false);
@@ -179,6 +184,11 @@ impl Watcher {
             1 => self.engine.shut_down(Shutdown::AfterJobs),
             _ => self.engine.shut_down(Shutdown::Now),
         }
+    }
+
+    fn should_stay_awake(&self) -> bool {
+        let is_soon = |due| due < Utc::now() + AWAKE_AHEAD;
+        self.vault_state().config.keep_awake && (self.engine.has_jobs() || self.engine.next_due().is_some_and(is_soon))
     }
 
     fn take_signals(&mut self, audience: &mut dyn Audience) {

@@ -78,6 +78,7 @@ impl Stream {
             self.run.take(Event::Failed(GATE_NOT_LOADED), log);
         }
         let mut reply = self.run.reply(exit, now);
+        reply.refused = approval_log.refusals();
         (reply.wanted, reply.spent) = approval_log.close();
         if reply.wanted.is_some() {
             // The run was cut short, so neither its last words nor its exit mean anything.

@@ -1,11 +1,23 @@
-//! The agent of a job, with its model, its conversation and its budget.
+//! The agent of a job, with its model, its prompt, its conversation and its budget.
 
-use anyhow::{Context as _, Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 
 use crate::agent::Call;
-use crate::engine::Engine;
+use crate::engine::{Engine, Prompts, VaultState};
 use crate::machine::Loop;
-use crate::note::{Context, Settings};
+use crate::note::{Note, Settings};
+
+impl VaultState {
+    pub(in crate::engine) fn prompt(
+        &self,
+        prompts: &Prompts,
+        state: &Loop,
+        settings: &Settings,
+        note: &Note,
+    ) -> Result<String> {
+        prompts.render(self, state, settings, note, &self.workdir(state))
+    }
+}
 
 impl<C> Engine<C> {
     pub(super) fn call(&self, state: &Loop, settings: &Settings) -> Result<Call> {
@@ -26,7 +38,7 @@ impl<C> Engine<C> {
             agent: agent.map_err(|fault| anyhow!(fault))?,
             // A model's name means nothing to a fallback of another make.
             model: settings.model.clone().filter(|_| is_first_choice()),
-            resume: state.handover.session.clone().filter(|_| settings.context == Context::Resume),
+            resume: state.resumed_session(settings).cloned(),
             budget_usd: own_budget
                 .into_iter()
                 .chain(usage.dollars_left(name, config.ceilings, self.now))
@@ -34,6 +46,7 @@ impl<C> Engine<C> {
             policy: self.vault_state.policy(state, settings),
             approvals: super::policy::approvals(state),
             scratch: self.vault_state.store.scratch(&state.id),
+            ..Call::default()
         })
     }
 }

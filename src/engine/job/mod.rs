@@ -66,7 +66,7 @@ impl<C> Engine<C> {
         Ok(IterationJob {
             number,
             heading: format!("── Iteration {number} of {} · {agent} · {}", settings.max_iterations, local(self.now)),
-            prompt: self.prompts.render(&self.vault_state, state, settings, note)?,
+            prompt: self.vault_state.prompt(&self.prompts, state, settings, note)?,
             promise: settings.completion_promise.clone(),
             check: self.command(&settings.verify),
             look: stall

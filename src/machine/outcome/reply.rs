@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Action;
+use super::{Action, Refusal};
 use crate::machine::Time;
 
 /// What an agent's output amounts to, whatever its format.
@@ -30,6 +30,9 @@ pub struct Reply {
     /// The MCP servers that did not start. A name is empty if the CLI did not give it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub missing_servers: Vec<String>,
+    /// The calls that the gate refused.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub refused: Vec<Refusal>,
     /// A sensitive action that was tried and did not happen.
     pub wanted: Option<Action>,
     /// The approvals that this run used.

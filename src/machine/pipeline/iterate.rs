@@ -26,7 +26,9 @@ impl Step<'_> {
             state.usage.first_began.get_or_insert(outcome.started_at);
             state.usage.charge(reply);
             state.requests.grants.once.retain(|action| !reply.spent.contains(action));
-            self.vault_usage.charge(&iteration.agent, reply, self.host.retry_delay, self.facts.now);
+            state.usage.count_false_start(iteration.is_false_start());
+            self.vault_usage.charge(&iteration.agent, reply, self.facts.now);
+            self.vault_usage.take_trouble(&state.id, iteration, self.host.retry_delay, self.facts.now);
         } else if matches!(outcome.result, JobResult::Refused(_) | JobResult::NeverStarted) {
             state.usage.iteration -= 1;
         } else {
@@ -67,15 +69,13 @@ impl Step<'_> {
 
     fn take_iteration(&mut self, iteration: Iteration, began: Time, is_claimed: bool) {
         let Iteration { exit, reply, signals, check, progress, agent_ended_at, .. } = iteration;
-        let stall_after = self.settings().stall_after;
-        let state = &mut *self.state;
-        state.handover.session = reply.session;
-        if matches!(reply.trouble, Some(Trouble::UsageLimit { .. } | Trouble::Login)) {
-            if !is_claimed {
-                state.usage.iteration -= 1;
-            }
+        if self.take_trouble(&reply, is_claimed) {
             return;
         }
+        let stall_after = self.settings().stall_after;
+        let state = &mut *self.state;
+        let number = state.usage.iteration;
+        state.handover.session = reply.session;
         state.requests.pending_ask = reply.wanted.map(Ask::Action).or(signals.question.map(Ask::Question));
         if state.requests.pending_ask.is_none() || is_claimed {
             state.usage.stall.record((began, agent_ended_at), check.as_ref(), progress.as_ref(), stall_after);
@@ -83,17 +83,24 @@ impl Step<'_> {
             state.usage.iteration -= 1;
         }
         let handover = &mut state.handover;
-        if !reply.answer.trim().is_empty() {
-            handover.answer = reply.answer;
-        }
+        handover.take_answer(number, reply.answer);
+        handover.missing_servers = reply.missing_servers;
         handover.near_miss = signals.promise == Promise::NearMiss;
         handover.false_claim = false;
         handover.check = check.filter(|check| check.exit != Exit::Ended);
         handover.last_error = None;
         let how = match (exit, reply.trouble) {
-            (Exit::Ended, _) | (_, Some(Trouble::Budget)) => return,
+            (_, Some(Trouble::Budget)) => {
+                handover.last_error =
+                    Some("It was ended at its dollar limit. What it had changed is still there.".into());
+                return;
+            }
+            (Exit::Ended, _) => return,
             (Exit::Code(0), None) => {
                 state.usage.failures = 0;
+                if !is_claimed {
+                    self.excuse_stall();
+                }
                 return;
             }
             (Exit::Code(0), _) => "reported an error".into(),

@@ -11,6 +11,7 @@ mod collect;
 mod iterate;
 mod prepare;
 mod prove;
+mod trouble;
 
 use serde::{Deserialize, Serialize};
 

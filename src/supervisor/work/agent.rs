@@ -15,7 +15,8 @@ impl Worker<'_> {
     pub(super) fn agent(&mut self, round: &IterationJob) -> Result<(Exit, Reply)> {
         let job = self.job;
         let (command, reader) = job.call.start(&round.prompt)?;
-        let mut child = self.spawn(command, round.prompt.as_bytes())?;
+        let input = job.call.input(&round.prompt);
+        let mut child = self.spawn(command, input.as_bytes())?;
         child.end_signal = job.call.agent.end_signal();
         self.log.line(&round.heading);
         // A plain agent's stream is its log.

@@ -1,5 +1,7 @@
 //! What all of a vault's loops have used together, and which agents are paused.
 
+mod pauses;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -7,18 +9,16 @@ use chrono::TimeDelta;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::outcome::{Reply, Trouble};
-use super::{Time, local};
-use crate::text;
+pub use pauses::Pause;
+use pauses::Streak;
+
+use super::Time;
+use super::outcome::Reply;
 
 const HOUR: TimeDelta = TimeDelta::hours(1);
 const DAY: TimeDelta = TimeDelta::days(1);
 const DEFAULT_COST_PER_DAY: f64 = 100.0;
 const LONGEST_DELAY: Duration = Duration::from_secs(5 * 60);
-/// Clocks differ, and a call just before a limit resets would hit it again.
-const AFTER_RESET: TimeDelta = TimeDelta::seconds(3);
-/// A login happens outside the vault, so the only way to learn of it is to try.
-const LOGIN_RETRY: TimeDelta = TimeDelta::minutes(15);
 
 /// Limits that no file in the vault can lift. 0 is off.
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
@@ -38,19 +38,10 @@ pub struct VaultUsage {
     cost: Window,
     billed: Window,
     pauses: BTreeMap<String, Pause>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    streaks: BTreeMap<String, Streak>,
     /// The agents whose last run was paid by a subscription.
     flat_rate: BTreeSet<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Pause {
-    #[serde(default)]
-    since: Time,
-    pub until: Time,
-    pub reason: String,
-    /// Only a person can end the cause.
-    pub is_login: bool,
-    in_a_row: u32,
 }
 
 /// Amounts over a sliding span, merged into at most 60 so that the record stays small. A merged
@@ -81,7 +72,7 @@ impl VaultUsage {
         self.iterations.add(1.0, now, HOUR);
     }
 
-    pub fn charge(&mut self, agent: &str, reply: &Reply, retry_delay: Duration, now: Time) {
+    pub fn charge(&mut self, agent: &str, reply: &Reply, now: Time) {
         if let Some(cost) = reply.usage.cost_usd.filter(|cost| cost.is_finite() && *cost > 0.0) {
             self.cost.add(cost, now, DAY);
             if reply.flat_rate {
@@ -91,35 +82,6 @@ impl VaultUsage {
                 self.billed.add(cost, now, DAY);
             }
         }
-        let in_a_row = self.pauses.get(agent).map_or(1, |pause| pause.in_a_row + 1);
-        let (until, reason, is_login) = match reply.trouble {
-            Some(Trouble::UsageLimit { until }) => {
-                let stated = until.filter(|&until| until > now).map(|until| until + AFTER_RESET);
-                let unstated = now + backoff(retry_delay.max(Duration::from_secs(1)), in_a_row);
-                let until = stated.unwrap_or(unstated);
-                (until, format!("{agent} has hit its usage limit; it goes on at {}", local(until)), false)
-            }
-            Some(Trouble::Login) => {
-                let said = text::one_line(&reply.errors, 120);
-                let advice = "log in or correct its key, then run `ralph resume`";
-                (now + LOGIN_RETRY, format!("{agent} is not logged in ({said}); {advice}"), true)
-            }
-            // A run that began before the limit was hit says nothing about it.
-            _ => return self.pauses.retain(|name, pause| name != agent || pause.until > now),
-        };
-        let is_longer = |old: &Pause| old.until > until && old.is_login == is_login;
-        if !self.pauses.get(agent).is_some_and(is_longer) {
-            self.pauses.insert(agent.into(), Pause { since: now, until, reason, is_login, in_a_row });
-        }
-    }
-
-    pub fn pause(&self, agent: &str, now: Time) -> Option<&Pause> {
-        self.pauses.get(agent).filter(|pause| pause.until > now)
-    }
-
-    /// Lets agents be tried again, because someone may have logged in.
-    pub fn retry_logins(&mut self) {
-        self.pauses.retain(|_, pause| !pause.is_login);
     }
 
     /// Takes what was counted while the clock was ahead as counted now. Says whether there was any.
@@ -137,10 +99,6 @@ impl VaultUsage {
             was_ahead = true;
         }
         was_ahead
-    }
-
-    pub fn has_other_pauses(&self, other: &Self) -> bool {
-        self.pauses != other.pauses
     }
 
     pub fn is_flat_rate(&self, agent: &str) -> bool {
