@@ -10,7 +10,7 @@ use itertools::Itertools;
 use super::output::{self, paint, say};
 use super::target::Location;
 use super::watch;
-use crate::agent::{self, Access, Agent, Kind};
+use crate::agent::{self, Access, Agent, Health, Kind};
 use crate::config::Config;
 use crate::disk::RealDisk;
 use crate::engine::{Prompts, VaultState};
@@ -36,7 +36,7 @@ pub struct Doctor {}
 /// What was seen, or a problem with its remedy.
 type Finding = Result<String, String>;
 
-/// Prints findings as they come, since asking an agent about its login takes a moment.
+/// Prints findings as they come, since asking an agent about its health takes some seconds.
 #[derive(Default)]
 struct Findings {
     problems: u64,
@@ -51,7 +51,7 @@ impl Doctor {
         let config = load(&config_path);
         findings.enter("config", config_finding(&config, &config_path))?;
         if let Ok(config) = &config {
-            findings.examine_agents(config)?;
+            findings.examine_agents(config, vault.as_ref().map_or(Path::new("."), |paths| &paths.vault))?;
         }
         match vault {
             Ok(paths) => findings.examine_vault(&paths, config.unwrap_or_default())?,
@@ -73,7 +73,7 @@ impl Findings {
     }
 
     /// The agent that notes get by default, and every other that the config names.
-    fn examine_agents(&mut self, config: &Config) -> Result<()> {
+    fn examine_agents(&mut self, config: &Config, folder: &Path) -> Result<()> {
         let default = config.defaults("").agent;
         let names = config.agents.keys().map(|name| Some(name.as_str()));
         let agents = [default.as_deref()]
@@ -84,7 +84,8 @@ impl Findings {
             .unique_by(|found| found.clone().map(|agent| agent.name));
         let mut guarded = None;
         for found in agents {
-            self.enter("agent", found.clone().and_then(|agent| login(&agent)))?;
+            let findings = found.as_ref().map_or_else(|fault| vec![Err(fault.clone())], |agent| health(agent, folder));
+            findings.into_iter().try_for_each(|finding| self.enter("agent", finding))?;
             guarded = guarded.or(found.ok().filter(is_guarded));
         }
         let Some(agent) = guarded else { return Ok(()) };
@@ -104,6 +105,9 @@ impl Findings {
 
         vault_state.read_notes(Utc::now());
         let overview = vault_state.overview(Utc::now())?;
+        for paused in &overview.paused {
+            self.enter("agent", Err(paused.reason.clone()))?;
+        }
         let held = overview.held.iter().map(|note| ("held", note));
         let notes = held.chain(overview.warnings.iter().map(|note| ("note", note))).collect_vec();
         for (subject, Listed { task, reason }) in notes.iter().take(NOTES_LISTED) {
@@ -138,11 +142,15 @@ fn is_guarded(agent: &Agent) -> bool {
     agent.kind != Kind::Plain && agent.access == Access::Guarded
 }
 
-fn login(agent: &Agent) -> Finding {
+fn health(agent: &Agent, folder: &Path) -> Vec<Finding> {
+    let Health { version, problems } = agent.health(folder);
+    if !problems.is_empty() {
+        return problems.into_iter().map(Err).collect();
+    }
     let program = which::which(&agent.command[0]).unwrap_or_default();
+    let version = version.map(|version| format!(", version {version}")).unwrap_or_default();
     let how = if is_guarded(agent) { "guarded" } else { "not confined" };
-    let ready = || Ok(format!("{} ({}), {how}", agent.name, program.display()));
-    agent::login_problem(agent).map_or_else(ready, Err)
+    vec![Ok(format!("{} ({}){version}, {how}", agent.name, program.display()))]
 }
 
 fn ownership(vault_state: &VaultState) -> Finding {

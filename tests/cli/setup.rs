@@ -92,6 +92,25 @@ mod doctor {
     }
 
     #[test]
+    fn it_finds_a_version_that_is_too_old() {
+        let t = Test::new("").config("agent: codex");
+        program(&t, "codex", "echo codex-cli 0.172.0");
+        assert_has(problems(&t), "Codex 0.172.0 is too old for Ralph; update it");
+    }
+
+    #[test]
+    fn it_finds_a_stop_hook_that_would_fight_the_loop() {
+        let t = Test::new("").config("agent: claude").config("agents: {claude: {access: full}}");
+        program(&t, "claude", "");
+        let hooks = ["notify-send done", "\"$CLAUDE_PROJECT_DIR\"/loop.sh"].map(|command| json!({"command": command}));
+        t.write(".claude/settings.json", json!({"hooks": {"Stop": [{"hooks": hooks}]}}).to_string());
+        t.write("loop.sh", "echo hello").ralph(&["doctor"]).succeeds();
+
+        t.write("loop.sh", r#"echo '{"decision": "block"}'"#);
+        assert_has(problems(&t), "loop.sh` can keep the agent from ending an iteration");
+    }
+
+    #[test]
     fn it_finds_a_fallback_that_is_not_installed() {
         let t = Test::new("").config("agents: {scripted: {command: [sh], fallback: codex}}");
         assert_has(problems(&t), "`codex`, was not found");
@@ -178,6 +197,20 @@ mod service {
 
         let calls = t.read("../home/calls").replace("--user status\n", "").replace("--user ", "");
         assert_eq!(calls, "enable\nstart\nstop\nenable\nstart\nstop\ndisable\n");
+    }
+
+    #[test]
+    fn an_agents_variables_are_carried_or_named() {
+        let carried = ["CLAUDE_CODE_USE_BEDROCK=1", "CODEX_HOME=/codex", "https_proxy=http://proxy.test:3128"];
+        let secret =
+            ["CLAUDE_CODE_OAUTH_TOKEN=hush", "http_proxy=http://me:hush@proxy.test", "AWS_SECRET_ACCESS_KEY=hush"];
+        let pairs = carried.iter().chain(&secret).map(|pair| pair.split_once('=').unwrap());
+        let t = pairs.fold(with_systemctl(""), |t, (name, value)| t.env(name, value));
+        let warned = t.ralph(&["service", "install"]).succeeds().stderr;
+
+        assert_has(warned, "does not get AWS_SECRET_ACCESS_KEY, CLAUDE_CODE_OAUTH_TOKEN, http_proxy;");
+        assert!(carried.iter().all(|pair| setting(&t, "Environment").contains(&pair.to_string())));
+        assert!(!t.read(&unit_path(&t)).contains("hush"));
     }
 
     #[test]

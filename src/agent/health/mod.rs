@@ -1,5 +1,7 @@
 //! What can be known of an agent without calling its model, and how to mend it.
 
+mod stop_hooks;
+
 use std::io::{Read, Seek};
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -68,6 +70,7 @@ impl Agent {
         }
         let servers = self.failed_servers(folder).or_log("ask the agent about its MCP servers");
         problems.extend(servers.iter().flatten().map(|name| missing_server(self.kind, name)));
+        problems.extend(stop_hooks::problems(self.kind, folder));
         let version = if version == cli.tested { version } else { format!("{version} (tested: {})", cli.tested) };
         Health { version: Some(version), problems }
     }
@@ -178,7 +181,7 @@ mod tests {
     #[test]
     fn the_tested_versions_are_those_of_the_manual() {
         let tested = Kind::BUILT_IN.map(|(_, kind)| cli(kind).unwrap().tested).join(" | ");
-        assert!(include_str!("../../docs/agents.md").contains(&format!("| Tested version | {tested} |")));
+        assert!(include_str!("../../../docs/agents.md").contains(&format!("| Tested version | {tested} |")));
     }
 
     #[test]

@@ -1,5 +1,7 @@
 //! `ralph service`: a vault's watcher as a service of the user's, under systemd or launchd.
 
+mod environment;
+
 use std::ffi::OsString;
 use std::path::PathBuf;
 
@@ -15,10 +17,9 @@ use super::target::Location;
 use super::watch;
 use crate::paths::Paths;
 use crate::{platform, watcher};
+use environment::Environment;
 
 const IS_LAUNCHD: bool = cfg!(target_os = "macos");
-/// They decide which programs, config and locks the watcher finds. A unit is no place for secrets.
-const VARIABLES: [&str; 3] = ["PATH", "XDG_CONFIG_HOME", "XDG_STATE_HOME"];
 const RESTART_SECONDS: u32 = 10;
 const INSTEAD: &str = "without a service, `ralph start` runs a watcher in the background";
 
@@ -28,7 +29,7 @@ const INSTEAD: &str = "without a service, `ralph start` runs a watcher in the ba
 pub enum Service {
     /// Install the service and start it, or bring it up to date
     #[command(after_help = "\
-The service gets this shell's PATH, so run this where your agent is found.
+The service gets this shell's PATH, proxies and agents' settings, but no secret. So run this where your agent works.
 
 Example:
   ralph service install --vault ~/vault")]
@@ -84,7 +85,10 @@ impl Unit {
 
         let (name, vault) = (self.name(), paths.vault.display());
         say(format!("The service {name} watches {vault}, now and at every login."))?;
-        if !IS_LAUNCHD {
+        if IS_LAUNCHD {
+            say(format!("Its log: {}.", vault_state.store.log().display()))?;
+            say("For a vault in Documents, Desktop or iCloud, give `ralph` Full Disk Access in System Settings.")?;
+        } else {
             say(format!("Its log: `journalctl --user -fu {name}`."))?;
             say("To keep it running while you are logged out: `loginctl enable-linger`.")?;
         }
@@ -95,11 +99,10 @@ impl Unit {
         if let Err(fault) = vault_state.config.installed_agent(agent.as_deref(), &vault_state.has_program) {
             output::warning(&format!("{fault}. Then install the service again, to renew its PATH"));
         }
-        let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
-        let keys = names.filter(|name| name.ends_with("_API_KEY")).join(", ");
-        if !keys.is_empty() {
+        let left_out = Environment::of_this_shell().left_out.join(", ");
+        if !left_out.is_empty() {
             output::warning(&format!(
-                "the service does not get {keys}; if your agent needs that, put it in the agent's \
+                "the service does not get {left_out}; if your agent needs that, put it in the agent's \
                  `env` in {}",
                 paths.config.display()
             ));
@@ -141,7 +144,6 @@ impl Unit {
         if paths.config.exists() {
             args.extend(["--config".into(), paths.config.clone()]);
         }
-        let inherit = |name: &&str| Some((name.to_string(), std::env::var(name).ok()?));
         let mut service = ServiceInstallCtx {
             label: self.label.clone(),
             program: platform::own_program()?,
@@ -149,7 +151,7 @@ impl Unit {
             contents: None,
             username: None,
             working_directory: None,
-            environment: Some(VARIABLES.iter().filter_map(inherit).collect()),
+            environment: Some(Environment::of_this_shell().carried),
             autostart: true,
             restart_policy: RestartPolicy::OnFailure {
                 delay_secs: Some(RESTART_SECONDS),
