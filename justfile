@@ -22,6 +22,9 @@ lint: (apt "shellcheck" "python3-venv")
     cargo clippy --locked --all-targets -- -D warnings
     @# That leaves out the targets with `test = false`.
     cargo clippy --locked --test '*' -- -D warnings
+    cargo fmt --check --manifest-path fuzz/Cargo.toml
+    cp Cargo.lock fuzz/
+    cargo clippy --manifest-path fuzz/Cargo.toml --target-dir "{{ target }}" -- -D warnings
     test -x "{{ cache }}/python/bin/pip" || python3 -m venv "{{ cache }}/python"
     "{{ cache }}/python/bin/pip" install --quiet --disable-pip-version-check ruff==0.17.8 mypy==2.5.0
     git ls-files -z '*.py' | xargs -0 "{{ cache }}/python/bin/ruff" check --no-cache
@@ -31,6 +34,30 @@ lint: (apt "shellcheck" "python3-venv")
 # The real agent CLIs against a scripted model: no account, and no network
 test-agents *args: (apt "bubblewrap" "iproute2" "util-linux") agent-clis
     AGENT_BIN_DIR="{{ cache }}/agents/node_modules/.bin" cargo test --no-fail-fast --test agents --test conversation "$@"
+
+# The tests that wait out real delays
+test-delays *args:
+    cargo test --test delays -- --test-threads 8 "$@"
+
+# Upgrade from the release of format 1, which is built from this repository's history
+test-upgrade *args:
+    #!/usr/bin/env bash
+    set -euo pipefail
+    release=9fa0e74 old="{{ cache }}/format-1"
+    if ! [ -x "$old/bin/ralph" ]; then
+        git cat-file -e "$release" || git fetch --unshallow
+        mkdir -p "$old/source"
+        git archive "$release" | tar -x -C "$old/source"
+        cargo install --locked --debug --root "$old" --target-dir "$old/target" --path "$old/source"
+        rm -rf "$old/target" "$old/source"
+    fi
+    RALPH_FORMAT_1="$old/bin/ralph" cargo test --test upgrade "$@"
+
+# Fuzz one of the targets in fuzz/, starting from the samples in tests/data/
+fuzz name seconds="600":
+    cargo install --quiet --locked --root "{{ cache }}/fuzz" cargo-fuzz
+    mkdir -p fuzz/corpus/"$1"
+    "{{ cache }}/fuzz/bin/cargo-fuzz" run --sanitizer none "$1" fuzz/corpus/"$1" tests/data -- -max_total_time="$2" -max_len=16384
 
 # Real Slurm, Syncthing, filesystems and systemd; it runs the tests as root
 test-real *args: (apt "systemd" `xargs <tests/real/packages.txt`)
@@ -74,6 +101,9 @@ schema:
 
 # Renew the built-in price table, from the newest release of genai-prices
 prices: (apt "python3-venv")
+    cargo fmt --check --manifest-path fuzz/Cargo.toml
+    cp Cargo.lock fuzz/
+    cargo clippy --manifest-path fuzz/Cargo.toml --target-dir "{{ target }}" -- -D warnings
     test -x "{{ cache }}/python/bin/pip" || python3 -m venv "{{ cache }}/python"
     "{{ cache }}/python/bin/pip" install --quiet --disable-pip-version-check --upgrade genai-prices
     table=$("{{ cache }}/python/bin/python" src/agent/read/price/renew.py) && echo "$table" >src/agent/read/price/table.txt

@@ -15,6 +15,9 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
+          # The upgrade tests build the last release from the history.
+          fetch-depth: 0
+        with:
           fetch-depth: 0 # `cargo install --git` cannot fetch from a shallow clone
       - uses: actions/setup-node@v4
         with:

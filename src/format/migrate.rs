@@ -37,8 +37,9 @@ pub fn migrate_loop(state: &mut Value) {
     state["task"] = task;
 
     let (count, mut settings) = (take(state, "requests"), take(state, "terms"));
-    // With no request so far, no command can have been approved. One that was typed here is known.
-    if count == 0 && settings.is_object() {
+    // Only a request to start or to change approves a command. One that was typed here is known as such.
+    let is_only_request = count == 1 && state["phase"].get("asking").is_some();
+    if (count == 0 || is_only_request) && settings.is_object() {
         let values = itertools::iproduct!(["base", "overrides"], ["verify", "setup"]);
         settings["check_names"] = values.filter_map(|(layer, key)| settings[layer].get(key).cloned()).collect();
     }

@@ -154,13 +154,6 @@ fn a_note_moved_to_done_between_iterations_stays_and_is_checked() {
 }
 
 #[test]
-fn a_claim_stands_in_the_last_iteration_while_stopping_and_after_a_timeout() {
-    let t = Test::new("touch .ralph_stop; promise; sleep 600");
-    t.note("task", "max_iterations: 1\ntimeout: 2s").until_idle().succeeds();
-    t.assert_status("task", "succeeded", 1);
-}
-
-#[test]
 fn with_a_watch_file_only_its_move_counts() {
     let t = Test::new("case $N in 1) promise;; 2) move_to_done;; 3) mv Needs_Action/mail.md Sent/;; esac");
     t.write("Sent/mail.md", "An older mail.").note("mail", "");

@@ -96,6 +96,32 @@ fn a_newer_format_is_refused_and_left_untouched() {
 }
 
 #[test]
+fn state_that_cannot_be_read_is_refused_and_never_taken_for_absent() {
+    let unknown: fn(String) -> String = |text| text.replace("\"revision\"", "\"from_a_later_build\": 1, \"revision\"");
+    let of_another_type: fn(String) -> String = |text| text.replace("\"revision\":", "\"revision\": \"x\", \"id\":");
+    let garbled: fn(String) -> String = |text| text.replacen("\"revision\"", "revision", 1);
+    for (file, has_journal, damage, complaint) in [
+        ("journal", true, unknown, "has the key `state.from_a_later_build`"),
+        ("journal", true, of_another_type, "cannot be read"),
+        ("journal", true, garbled, "is damaged"),
+        ("state.json", true, unknown, "has the key `from_a_later_build`"),
+        ("state.json", false, garbled, "is damaged"),
+    ] {
+        let t = Test::new("true");
+        t.note("task", "max_iterations: 1").until_idle();
+        let path = if file == "journal" { t.host_state().join(file) } else { t.path(&t.live("task", file)) };
+        put(&path, damage(std::fs::read_to_string(&path).unwrap()).as_bytes());
+        if !has_journal {
+            std::fs::remove_file(t.host_state().join("journal")).unwrap();
+        }
+        let before = stored(&t);
+
+        assert_has(t.until_idle().exits(1).stderr, &format!("{file} {complaint}"));
+        assert_eq!((stored(&t), t.runs().len()), (before, 1));
+    }
+}
+
+#[test]
 #[ignore = "run it once for each new format"]
 fn write_the_fixture() {
     let t =

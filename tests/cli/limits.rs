@@ -146,41 +146,6 @@ fn an_after_that_can_never_be_met_holds_the_note() {
 }
 
 #[test]
-fn not_before_waits_for_its_time() {
-    let t = Test::new("promise");
-    let soon = chrono::Utc::now() + chrono::TimeDelta::seconds(1);
-    let _watcher =
-        t.note("soon", &format!("not_before: {}", soon.to_rfc3339())).note("far", "not_before: 2999-01-01").watch();
-
-    let started: chrono::DateTime<chrono::Utc> =
-        t.wait_status("soon", "succeeded")["started_at"].as_str().unwrap().parse().unwrap();
-    assert!(started >= soon);
-    assert_eq!(t.overview()["queued"][0]["reason"], "not before 2999-01-01 00:00:00");
-}
-
-#[test]
-fn a_missing_agent_or_workdir_stops_only_its_own_note_until_it_is_there() {
-    let t = Test::new("promise");
-    let script = t.outside("agent.sh");
-    let t = t.config(&format!(
-        "agents: {{scripted: {{command: [sh, {script:?}]}}, late: {{command: [late-sh, {script:?}]}}}}"
-    ));
-    t.note("unknown", "agent: nobody")
-        .note("homeless", "workdir: nowhere")
-        .note("late", "agent: late")
-        .note("fine", "");
-    let watcher = t.watch();
-    t.wait_status("fine", "succeeded");
-    watcher.wait_output("`late-sh`, was not found");
-    assert_has(t.held("unknown").unwrap(), "none called `nobody`");
-    assert_has(t.held("homeless").unwrap(), "nowhere does not exist");
-
-    std::os::unix::fs::symlink("sh", t.outside("bin/late-sh")).unwrap();
-    t.write("nowhere/file", "").wait_status("homeless", "succeeded");
-    t.wait_status("late", "succeeded");
-}
-
-#[test]
 fn with_no_agent_it_says_how_to_get_one_and_touches_nothing() {
     let t = Test::new("promise");
     std::fs::remove_file(t.config_path()).unwrap();

@@ -8,10 +8,15 @@ mod completion;
 mod formats;
 mod gestures;
 mod hook;
+mod host;
 mod limits;
 mod manual;
 mod processes;
 mod requests;
 mod setup;
+mod strays;
 mod vaults;
 mod worktrees;
+
+/// Those that do are in `tests/delays/`.
+const WAITS_OUT_DELAYS: bool = false;

@@ -1,68 +1,14 @@
-//! Time limits, stray children, crashes and signals: no process is lost track of.
+//! Output, crashes and signals.
 
 use std::fs;
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 
+use crate::strays::kill;
 use crate::support::{RALPH, Running, Test, assert_has, is_alive, wait_until};
-
-/// Ways for a child to slip away from its parent, as commands that run `$CHILD`.
-const ESCAPES: [&str; 5] = [
-    "sh -c \"$CHILD\" &",
-    "setsid sh -c \"$CHILD\" >/dev/null 2>&1 &",
-    "(setsid sh -c \"($CHILD_OF_CHILD) &\" &) &",
-    "env -i PATH=\"$PATH\" setsid sh -c \"$CHILD\" <&- >&- 2>&- &",
-    "setsid sh -c \"trap '' TERM HUP INT; $CHILD\" &",
-];
-
-/// The first iteration leaves a child for each escape, and then does `rest`.
-/// The second gives its promise only if all of the first one's processes are gone.
-fn with_strays(rest: &str) -> Test {
-    let (escapes, count) = (ESCAPES.join("\n"), ESCAPES.len());
-    Test::new(&format!(
-        r#"
-        if [ $N = 2 ]; then
-            for pid in $(cat "$T/strays" "$T/agent"); do grep -s ') [^Z] ' /proc/$pid/stat && exit; done
-            promise; exit
-        fi
-        CHILD="echo \$\$ >>$T/strays; exec sleep 600"; CHILD_OF_CHILD="sh -c '$CHILD'"
-        {escapes}
-        until [ "$(grep -sc . "$T/strays")" = {count} ]; do sleep 0.01; done
-        echo $PPID >"$T/supervisor"; echo $$ >"$T/agent"
-        {rest}"#
-    ))
-}
-
-#[track_caller]
-fn assert_no_strays(t: &Test) {
-    let strays = fs::read_to_string(t.outside("strays")).unwrap();
-    let pids = strays.lines().map(|pid| pid.parse().unwrap()).chain([t.pid("agent")]);
-    assert_eq!(pids.filter(|&pid| is_alive(pid)).collect::<Vec<_>>(), [0; 0]);
-}
-
-fn kill(pid: i32) {
-    kill_process(Pid::from_raw(pid).unwrap(), Signal::KILL).unwrap();
-    wait_until("a killed process to go", || !is_alive(pid));
-}
 
 fn log(t: &Test) -> String {
     t.read(t.status("task")["log_file"].as_str().unwrap())
-}
-
-#[test]
-fn a_silent_hang_is_ended() {
-    let t = Test::new("echo $$ >\"$T/agent\"; exec sleep 600");
-    t.note("task", "idle_timeout: 2s\nmax_iterations: 1").until_idle().exits(3);
-
-    assert_has(log(&t), "timed out without output (idle_timeout)");
-    assert!(!is_alive(t.pid("agent")));
-}
-
-#[test]
-fn output_holds_off_the_idle_limit_but_not_the_total_one() {
-    let t = Test::new("while :; do echo busy >&2; sleep 0.05; done");
-    t.note("task", "idle_timeout: 3s\ntimeout: 4s\nmax_iterations: 1").until_idle().exits(3);
-    assert_has(log(&t), "timed out (timeout)");
 }
 
 #[test]
@@ -74,33 +20,6 @@ fn an_agent_that_closes_its_output_is_still_waited_for() {
 
     watcher.finish().succeeds();
     t.assert_status("task", "succeeded", 1);
-}
-
-#[test]
-fn no_child_outlives_its_iteration_or_holds_it_up() {
-    let t = with_strays("");
-    t.note("task", "max_iterations: 2").until_idle().succeeds();
-    assert_no_strays(&t);
-}
-
-#[test]
-fn no_child_outlives_a_time_limit() {
-    let t = with_strays("trap '' TERM; exec sleep 600");
-    t.note("task", "max_iterations: 2\ntimeout: 4s").until_idle().succeeds();
-    assert_no_strays(&t);
-}
-
-#[test]
-fn an_abort_gives_the_agent_time_to_tidy_up_and_leaves_nothing() {
-    let t = with_strays("trap 'sleep 0.3 && touch tidied; exit' TERM; echo $$ >\"$T/ready\"; sleep 600 & wait");
-    let watcher = t.note("task", "").spawn(&["watch", "--until-idle"]);
-    t.pid("ready");
-    t.ralph(&["abort", "task"]).succeeds();
-
-    watcher.finish().exits(3);
-    t.assert_status("task", "aborted", 1);
-    assert_no_strays(&t);
-    assert!(t.exists("tidied"));
 }
 
 #[test]
@@ -138,15 +57,6 @@ fn the_log_is_bounded_and_keeps_the_end() {
     let size = |file| t.path(&t.ended("task", file)).metadata().unwrap().len() >> 20;
     assert_eq!((size("output.1.log"), size("output.log") <= 4), (4, true));
     assert_has(t.read(&t.ended("task", "output.1.log")) + &log(&t), "the end\n");
-}
-
-#[test]
-fn a_check_that_hangs_fails_and_leaves_nothing() {
-    let t = Test::new("promise").config("checks: {it: 'setsid sleep 600 & echo $! >../child; wait'}");
-    t.note("task", "verify: it\ntimeout: 2s\nmax_iterations: 1").until_idle().exits(3);
-
-    assert_has(log(&t), "Check failed: it timed out");
-    assert!(!is_alive(t.pid("child")));
 }
 
 #[test]
@@ -195,65 +105,6 @@ fn an_iteration_outlives_its_watcher_and_the_next_takes_up_the_result() {
 }
 
 #[test]
-fn a_time_limit_holds_with_no_watcher() {
-    let t = with_strays("exec sleep 600");
-    let (watcher, supervisor) = (t.note("task", "timeout: 4s").watch(), t.pid("supervisor"));
-    watcher.kill();
-
-    wait_until("the supervisor to finish", || !is_alive(supervisor));
-    assert_no_strays(&t);
-}
-
-#[test]
-fn an_adopted_job_can_be_aborted() {
-    let t = with_strays("exec sleep 600");
-    let watcher = t.note("task", "").watch();
-    t.pid("agent");
-    watcher.kill();
-    let _watcher = t.watch();
-    t.ralph(&["abort", "task"]).succeeds();
-
-    t.wait_status("task", "aborted");
-    assert_no_strays(&t);
-}
-
-#[test]
-fn what_a_killed_supervisor_left_is_ended_before_the_next_agent_starts() {
-    let t = with_strays("exec sleep 600");
-    let watcher = t.note("task", "max_iterations: 2").spawn(&["watch", "--until-idle"]);
-    t.pid("agent");
-    kill(t.pid("supervisor"));
-
-    watcher.finish().succeeds();
-    assert_has(t.prompt("task", 2), "cut short by a crash");
-}
-
-#[test]
-fn the_same_holds_if_the_watcher_was_killed_too() {
-    let t = with_strays("exec sleep 600");
-    let watcher = t.note("task", "max_iterations: 2").watch();
-    t.pid("agent");
-    watcher.kill();
-    kill(t.pid("supervisor"));
-
-    t.until_idle().succeeds();
-    assert_no_strays(&t);
-}
-
-#[test]
-fn the_same_holds_if_the_hosts_state_was_wiped_first() {
-    let t = with_strays("exec sleep 600");
-    let _watcher = t.note("task", "max_iterations: 2").watch();
-    t.pid("agent");
-    t.wait_status("task", "running");
-    fs::rename(t.outside("home/.local/state"), t.outside("trash")).unwrap();
-    kill(t.pid("supervisor"));
-
-    t.wait_status("task", "succeeded");
-    assert_no_strays(&t);
-}
-
-#[test]
 fn one_interrupt_lets_the_iteration_finish() {
     let t = Test::new("gate go; touch finished");
     let watcher = t.note("task", "").watch();
@@ -264,18 +115,6 @@ fn one_interrupt_lets_the_iteration_finish() {
     watcher.finish().succeeds();
     t.assert_status("task", "stopped", 1);
     assert!(t.exists("finished"));
-}
-
-#[test]
-fn a_second_interrupt_ends_it_and_the_loop_goes_on_later() {
-    let t = with_strays("exec sleep 600");
-    let watcher = t.note("task", "max_iterations: 2").watch();
-    t.pid("agent");
-    watcher.signal(Signal::INT).wait_output("shutting down").signal(Signal::INT);
-
-    watcher.finish().succeeds();
-    assert_no_strays(&t);
-    t.until_idle().succeeds();
 }
 
 #[test]

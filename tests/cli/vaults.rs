@@ -19,10 +19,6 @@ fn queued_reason(t: &Test) -> String {
     wait_for("a queued note", || t.overview()["queued"][0]["reason"].as_str().map(Into::into))
 }
 
-fn wait_dashboard(t: &Test, part: &str) -> String {
-    wait_for(part, || fs::read_to_string(t.path("Ralph_State/Dashboard.md")).ok().filter(|text| text.contains(part)))
-}
-
 #[test]
 fn the_labelled_notes_are_read_as_labelled() {
     let cases: serde_json::Map<String, Value> = serde_json::from_str(include_str!("../data/notes.json")).unwrap();
@@ -96,19 +92,6 @@ fn a_slow_writer_is_waited_for() {
 }
 
 #[test]
-fn a_note_that_was_first_saved_empty_is_being_typed_even_when_renamed() {
-    let t = Test::new("promise");
-    let _watcher = t.write("Needs_Action/Untitled.md", "").watch();
-    wait_dashboard(&t, "it is empty");
-    t.note("marker", "").wait_status("marker", "succeeded");
-    fs::write(t.path("Needs_Action/Untitled.md"), "Delete").unwrap();
-    t.mv("Needs_Action/Untitled.md", "Needs_Action/Tidy.md");
-
-    wait_dashboard(&t, "Tidy.md): it is being typed");
-    assert_eq!(t.runs(), ["marker 1"]);
-}
-
-#[test]
 fn new_folders_and_replaced_roots_are_watched() {
     let t = Test::new("promise");
     let _watcher = t.watch();
@@ -121,15 +104,6 @@ fn new_folders_and_replaced_roots_are_watched() {
     t.note("after-inbox", "").wait_status("after-inbox", "succeeded");
     fs::rename(t.path(""), t.outside("old-vault")).unwrap();
     t.note("after-vault", "").wait_status("after-vault", "succeeded");
-}
-
-#[test]
-fn polling_finds_notes_and_flags() {
-    let t = Test::new("gate go; [ $N = 2 ] && promise; true");
-    let watcher = t.spawn(&["watch", "--poll"]);
-    watcher.wait_output("polling");
-    t.note("task", "").wait_run("task 1").write("ralph_stop.md", "").wait_status("task", "stopping");
-    t.open("go").rm("ralph_stop.md").wait_status("task", "succeeded");
 }
 
 #[test]
@@ -232,16 +206,6 @@ fn only_the_owners_copy_runs_and_the_vault_alone_is_enough_to_take_over() {
 }
 
 #[test]
-fn a_second_watcher_is_refused_wherever_it_keeps_its_state() {
-    let t = Test::new("");
-    let _watcher = t.watch();
-    assert_has(t.until_idle().exits(1).stderr, "already runs");
-    let other =
-        t.command(crate::support::RALPH).arg("watch").env("XDG_STATE_HOME", t.outside("other")).output().unwrap();
-    assert_eq!(other.status.code(), Some(1));
-}
-
-#[test]
 fn git_neither_starts_a_task_twice_nor_loses_a_loop() {
     let t = Test::new("[ $NAME = done ] && promise; true");
     let git = |args: &str| t.git(&t.path(""), args);
@@ -263,42 +227,6 @@ fn git_neither_starts_a_task_twice_nor_loses_a_loop() {
         t.assert_status("open", "needs_review", 2);
         assert_eq!(t.runs().len(), 3, "after git {args}");
     }
-}
-
-#[test]
-fn the_dashboard_tells_everything_with_links_that_work() {
-    let t = Test::new("echo \"$NAME says hello\"; case $NAME in finished) promise;; busy*) gate never;; esac");
-    t.note("finished", "").note("asks", "max_iterations: 1").until_idle();
-    let watcher = t.note("busy (now) #1", "").note("waits", "priority: low").note("sketch", "draft: true").watch();
-
-    let dashboard = wait_dashboard(&t, "1 says hello");
-    for part in [
-        "## Needs you (1)",
-        "## Loops (2)",
-        "## Queued (1)",
-        "it is a draft",
-        "## Finished lately (1)",
-        "next change is due by",
-    ] {
-        assert_has(&dashboard, part);
-    }
-    let is_link = |event| {
-        if let pulldown_cmark::Event::Start(pulldown_cmark::Tag::Link { dest_url, .. }) = event {
-            Some(dest_url)
-        } else {
-            None
-        }
-    };
-    let links: Vec<_> = pulldown_cmark::Parser::new(&dashboard).filter_map(is_link).collect();
-    assert_eq!(links.len(), 8, "{dashboard}");
-    for link in links {
-        assert!(
-            t.exists(&format!("Ralph_State/{}", percent_encoding::percent_decode_str(&link).decode_utf8_lossy())),
-            "{link}"
-        );
-    }
-    drop(watcher);
-    wait_dashboard(&t, "has shut down");
 }
 
 #[test]

@@ -1,0 +1,8 @@
+//! The pure core alone: facts in, and states and effects out.
+
+mod admission;
+mod filing;
+mod pipeline;
+mod slots;
+mod trust;
+mod world;
