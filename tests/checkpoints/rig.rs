@@ -47,7 +47,7 @@ impl Rig {
 
     pub fn scope(&self, id: &str) -> Scope {
         let notes = vec![format!("Needs_Action/{id}.md")];
-        Scope { checkpoints: self.checkpoints.clone(), loop_id: id.into(), place: self.place.clone(), notes }
+        Scope { checkpoints: self.checkpoints.clone(), loop_id: id.into(), place: self.place.clone(), notes, ..Scope::default() }
     }
 
     /// Returns what is read-only to a guarded agent.

@@ -20,7 +20,7 @@ pub struct Checkpoints {
     pub vault: PathBuf,
     /// The folder in which notes arrive.
     pub inbox: PathBuf,
-    /// Ralph's own files and folders.
+    /// Ralph's own files and folders, with links resolved.
     pub left_out: Vec<PathBuf>,
     /// Folders that other programs keep writing to. Only a deletion there is taken for a loop's.
     pub busy: Vec<PathBuf>,

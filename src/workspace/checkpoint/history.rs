@@ -112,6 +112,11 @@ impl History<'_> {
         self.place.workdir.as_ref().unwrap_or(&self.checkpoints.vault)
     }
 
+    /// Makes it survive a power cut.
+    pub fn sync(&self) -> Result<()> {
+        Ok(self.parts.iter().filter(|part| !part.rounds.is_empty()).try_for_each(|part| part.store.pack.sync())?)
+    }
+
     /// Every file in the workdir that changed during an iteration or a check, outside `.git`.
     pub fn changed_files(&self) -> Vec<ChangedFile> {
         let mut files = Vec::new();

@@ -15,6 +15,7 @@ use super::capture::Capture;
 use super::entry::{self, Change};
 use super::history::Net;
 use super::path;
+use super::prune::Limits;
 use super::repository::{self, Part};
 use super::store::{Event, LoopRecord, Round, Store, Window};
 use crate::log::OrLog;
@@ -30,6 +31,7 @@ pub struct Scope {
     pub place: Place,
     /// The loop's note, and the file that it watches, relative to the vault.
     pub notes: Vec<String>,
+    pub limits: Limits,
 }
 
 /// The work that a checkpoint precedes.
@@ -59,14 +61,23 @@ impl Recorder {
     /// New contents are synced. That a window has opened is not: call `sync` once the work has begun.
     pub fn begin(&mut self, scope: &Scope, turn: Turn) -> Result<Vec<PathBuf>> {
         scope.checkpoints.finish_undoing().or_log("finish an undo");
+        let opened = self.open_windows(scope, turn);
+        if opened.is_err() && !self.open.is_empty() {
+            self.end(scope, Some(&Activity::default())).or_log("close a window that no work followed");
+        }
+        opened
+    }
+
+    fn open_windows(&mut self, scope: &Scope, turn: Turn) -> Result<Vec<PathBuf>> {
         let mut place = scope.place.clone();
         if !place.is_worktree {
             place.git_above = repository::git_above(place.workdir.as_ref().unwrap_or(&scope.checkpoints.vault));
         }
-        self.open = scope.checkpoints.areas(&place);
-        self.stores.retain(|pack, _| self.open.iter().any(|area| area.pack == *pack));
+        let areas = scope.checkpoints.areas(&place);
+        self.stores.retain(|pack, _| areas.iter().any(|area| area.pack == *pack));
+        self.open.clear();
         let mut exposed = Vec::new();
-        for area in self.open.clone() {
+        for area in areas {
             let store = self.store(&area.pack)?;
             let has_new_contents = store.locked(|store| {
                 let is_first = !store.state.loops.contains_key(&scope.loop_id);
@@ -79,8 +90,9 @@ impl Recorder {
                 // The note was read a moment ago, and the agent is given its text.
                 Ok(copied.iter().any(|path| !window.notes.contains(path)))
             })?;
+            self.open.push(area.clone());
             if has_new_contents {
-                store.pack.sync()?;
+                self.store(&area.pack)?.pack.sync()?;
             } else {
                 self.unsynced.insert(area.pack);
             }

@@ -3,6 +3,8 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+use crate::disk::{RealDisk, repository_top};
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Part {
     /// `HEAD`, a branch, a tag or the stash.
@@ -46,6 +48,6 @@ pub fn is_ralphs_ref(path: &Path) -> bool {
 
 /// The `.git` folder of a repository that the workdir lies in, below its top.
 pub fn git_above(workdir: &Path) -> Option<PathBuf> {
-    let top = workdir.ancestors().find(|folder| folder.join(".git/HEAD").is_file())?;
-    (top != workdir).then(|| top.join(".git"))
+    let top = repository_top(&RealDisk::default(), workdir).filter(|top| top != workdir)?;
+    Some(top.join(".git")).filter(|git| git.is_dir())
 }
