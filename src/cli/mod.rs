@@ -17,6 +17,7 @@ mod start;
 mod status;
 mod steer;
 mod target;
+mod undo;
 mod watch;
 
 use std::ffi::OsString;
@@ -66,6 +67,8 @@ enum Command {
     Reject(answer::Reject),
     Logs(history::Logs),
     History(history::History),
+    Diff(undo::Diff),
+    Undo(undo::Undo),
     Inspect(inspect::Inspect),
     Shutdown(watch::Shutdown),
     #[command(subcommand)]
@@ -127,6 +130,8 @@ fn run(Cli { location, command }: Cli) -> Result<ExitStatus> {
         Command::Reject(command) => command.run(&location),
         Command::Logs(command) => command.run(&location),
         Command::History(command) => command.run(&location),
+        Command::Diff(command) => command.run(&location),
+        Command::Undo(command) => command.run(&location),
         Command::Inspect(command) => command.run(&location),
         Command::Shutdown(command) => command.run(&location),
         Command::Hook(command) => command.run(),

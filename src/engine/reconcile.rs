@@ -143,6 +143,7 @@ impl<C: JobRunner> Engine<C> {
         match effect {
             Effect::PostRequest => self.post(state, facts)?,
             Effect::Return { from, to } => {
+                self.vault_state.store.announce_move(&from, self.now);
                 let returned = self.vault_state.vault.move_aside(&from, &to)?;
                 self.notice(&VaultPath::new(returned));
             }

@@ -4,12 +4,15 @@
 //! journal               every live loop, and the usage; the truth that the vault's files are views of
 //! loops/<id>/           the loop's lock, its outcomes, and its agent's private files
 //! raw/                  the agents' own streams, pruned by age and size
+//! checkpoints/          the workdirs as each iteration found and left them
+//! undone/               what each undo has replaced or removed
 //! finished/, history    indexes of the ended loops, by name and by time
 //! location.json         where the vault was last seen, so that a move is followed
 //! watcher.log           the log of the watcher, its supervisors and the gate
 //! trusted/              what was typed here with `ralph start`
 //! ```
 
+mod checkpoints;
 mod history;
 mod journal;
 mod location;

@@ -30,6 +30,12 @@ pub fn ended_folder(id: &LoopId) -> VaultPath {
     VaultPath::new(HISTORY).join(id)
 }
 
+/// The ended loop whose folder or report this is.
+pub fn ended_loop(path: &str) -> Option<LoopId> {
+    let rest = below(HISTORY, path)?;
+    LoopId::parse(rest.strip_suffix(REPORT).and_then(|folder| folder.strip_suffix('/')).unwrap_or(rest))
+}
+
 /// A note's path below `Needs_Action/`.
 pub fn in_inbox(task: &str) -> &str {
     below(INBOX, task).unwrap_or(task)

@@ -10,6 +10,7 @@ pub mod report;
 pub mod request;
 pub mod status;
 mod template;
+mod tick;
 mod trace;
 
 use std::io;
@@ -18,6 +19,7 @@ use std::ops::Deref;
 use crate::disk::Folder;
 pub use flags::Flag;
 pub use loop_folder::{LoopFolder, StatusOnDisk};
+pub use tick::Tick;
 pub use trace::Search;
 
 #[derive(Clone)]

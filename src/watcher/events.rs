@@ -1,6 +1,6 @@
 //! Filesystem events, reduced to the paths at which to look.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -26,6 +26,8 @@ pub struct Events {
     handler: Handler,
     mask: EventKindMask,
     roots: Vec<Root>,
+    /// The folders of the latest reports, the oldest first.
+    reports: VecDeque<PathBuf>,
     is_polling: bool,
     remark: Option<String>,
 }
@@ -82,7 +84,9 @@ impl Events {
     pub fn of_vault(vault: &Path, poll: bool, waker: &Waker) -> Result<Self> {
         let roots = [INBOX, STATE, DONE].map(|folder| Root::deep(vault.join(folder)));
         let roots = roots.into_iter().chain([vault.into(), vault.join(HISTORY)].map(Root::flat)).collect();
-        Self::new(vault, roots, saves(), |path| layout::concern(path) != Concern::Nothing, poll, waker)
+        let matters =
+            |path: &VaultPath| layout::concern(path) != Concern::Nothing || layout::ended_loop(path).is_some();
+        Self::new(vault, roots, saves(), matters, poll, waker)
     }
 
     /// Every change in some folders, for following a log.
@@ -100,7 +104,8 @@ impl Events {
     ) -> Result<Self> {
         let handler = Handler { base: base.into(), matters, heard: Arc::default(), waker: waker.clone() };
         let watcher = Box::new(notify::NullWatcher);
-        let mut events = Self { watcher, handler, mask, roots, is_polling: false, remark: None };
+        let mut events =
+            Self { watcher, handler, mask, roots, reports: VecDeque::new(), is_polling: false, remark: None };
         match platform::silent_filesystem(base) {
             _ if poll => events.poll("as asked")?,
             Some(kind) => events.poll(&format!("because {kind} does not report changes made elsewhere"))?,
@@ -115,6 +120,27 @@ impl Events {
 
     pub fn is_polling(&self) -> bool {
         self.is_polling
+    }
+
+    /// Watches an ended loop's folder, and at most `most` of them. Says whether none goes without.
+    pub fn watch_report(&mut self, folder: &Path, most: usize) -> bool {
+        self.reports.retain(|other| other != folder);
+        if !folder.is_dir() {
+            return true;
+        }
+        let watched = self.watcher.watch(folder, RecursiveMode::NonRecursive).or_log("watch a report");
+        self.reports.extend(watched.map(|()| folder.into()));
+        if self.reports.len() <= most {
+            return watched.is_some();
+        }
+        if let Some(oldest) = self.reports.pop_front() {
+            self.watcher.unwatch(&oldest).or_log("stop watching a report");
+        }
+        false
+    }
+
+    pub fn watches_report(&self, folder: &Path) -> bool {
+        self.reports.iter().any(|other| other == folder)
     }
 
     /// Why it polls, once.
@@ -180,6 +206,7 @@ impl Events {
         (self.mask, self.is_polling) = (EventKindMask::CORE, true);
         self.watcher = Box::new(PollWatcher::new(self.handler.clone(), self.config())?);
         self.roots.iter_mut().for_each(|root| root.watched = None);
+        self.reports.clear();
         self.remark = Some(format!("polling every second, {why}"));
         Ok(())
     }

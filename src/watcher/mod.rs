@@ -4,6 +4,7 @@ mod events;
 mod lock;
 mod on_event;
 mod settled;
+mod ticks;
 
 use std::ffi::OsStr;
 use std::path::PathBuf;
@@ -23,12 +24,14 @@ use crate::paths::{self, Paths};
 use crate::platform::StayAwake;
 use crate::process::Waker;
 use crate::supervisor::Pool;
+use crate::vault::layout;
 use events::Dirty;
 pub use events::{Events, Root};
 use lock::WatcherLock;
 pub use lock::{Presence, Setup, presence};
 use on_event::OnEvent;
 use settled::Settled;
+use ticks::Ticks;
 
 /// Timers stand still during a suspend, so a long wait is checked against the clock this often.
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
@@ -66,6 +69,7 @@ pub struct Watcher {
     interrupts: Waker,
     interrupted: usize,
     on_event: OnEvent,
+    ticks: Ticks,
     options: Options,
     paths: Paths,
     pruned_at: Time,
@@ -92,6 +96,7 @@ impl Watcher {
             engine: Engine::open(vault_state, Pool::default(), options.take_over, fastrand::u64(..), Utc::now())?,
             events,
             config_changes: Settled::of_file(&paths.config, &waker).or_log("watch the config"),
+            ticks: Ticks::new(&waker),
             waker,
             interrupts,
             interrupted: 0,
@@ -114,8 +119,14 @@ impl Watcher {
         self.follow_move(audience)?;
         for dirty in self.events.take() {
             match dirty {
-                Dirty::Everything => self.engine.rescan(),
-                Dirty::Path(path) => self.engine.notice(&path),
+                Dirty::Everything => {
+                    self.engine.rescan();
+                    self.ticks.rescan();
+                }
+                Dirty::Path(path) => {
+                    self.engine.notice(&path);
+                    layout::ended_loop(&path).into_iter().for_each(|id| self.ticks.notice(id));
+                }
             }
         }
         self.engine.turn(Utc::now())?;
@@ -129,9 +140,15 @@ impl Watcher {
         let mut awake = None;
         loop {
             let has_new_roots = self.turn(audience)?;
+            let takes_ticks = self.interrupted == 0 && self.engine.vault_gone_since().is_none();
+            if takes_ticks {
+                let notices = self.ticks.turn(self.engine.vault_state(), &self.paths, &mut self.events);
+                notices.iter().for_each(|notice| audience.log_and_tell(notice));
+            }
             if self.engine.is_idle()
                 && self.moved_to().is_none()
                 && !has_new_roots
+                && (!takes_ticks || self.ticks.is_idle())
                 && (self.options.until_idle || self.interrupted > 0)
             {
                 break;
@@ -142,8 +159,8 @@ impl Watcher {
                 return Ok(false);
             }
             self.engine.runner.keep_one_ready();
-            let sleep =
-                self.engine.next_turn().map(|at| (at - Utc::now()).to_std().unwrap_or_default().min(LONGEST_SLEEP));
+            let next = self.engine.next_turn().into_iter().chain(self.ticks.next_turn().filter(|_| takes_ticks)).min();
+            let sleep = next.map(|at| (at - Utc::now()).to_std().unwrap_or_default().min(LONGEST_SLEEP));
             self.engine.runner.wait(&self.waker, sleep).into_iter().for_each(|event| self.engine.hear(event));
         }
         self.lock.announce_leaving();

@@ -38,6 +38,7 @@ impl Rig {
             left_out: vec![vault.join("Ralph_State")],
             busy: vec![vault.join(".obsidian")],
             vault: vault.clone(),
+            home: host,
         };
         let place = Place { note_folders: note_folders.map(Into::into).into(), copies: true, ..Place::default() };
         let rig = Self { home, vault, checkpoints, place, recorder: Recorder::default() };
@@ -47,7 +48,13 @@ impl Rig {
 
     pub fn scope(&self, id: &str) -> Scope {
         let notes = vec![format!("Needs_Action/{id}.md")];
-        Scope { checkpoints: self.checkpoints.clone(), loop_id: id.into(), place: self.place.clone(), notes, ..Scope::default() }
+        Scope {
+            checkpoints: self.checkpoints.clone(),
+            loop_id: id.into(),
+            place: self.place.clone(),
+            notes,
+            ..Scope::default()
+        }
     }
 
     /// Returns what is read-only to a guarded agent.

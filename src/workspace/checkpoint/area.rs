@@ -17,10 +17,12 @@ pub struct Checkpoints {
     pub kept: PathBuf,
     /// Each live loop has a folder in this one.
     pub live_loops: PathBuf,
+    /// All that Ralph has on the host. It is left out if it lies in a workdir.
+    pub home: PathBuf,
     pub vault: PathBuf,
     /// The folder in which notes arrive.
     pub inbox: PathBuf,
-    /// Ralph's own files and folders, with links resolved.
+    /// Ralph's own files and folders.
     pub left_out: Vec<PathBuf>,
     /// Folders that other programs keep writing to. Only a deletion there is taken for a loop's.
     pub busy: Vec<PathBuf>,
@@ -81,7 +83,7 @@ impl Checkpoints {
     }
 
     fn area(&self, root: &Path, place: &Place) -> Area {
-        let within = |paths: &[PathBuf]| paths.iter().filter_map(|path| path::relative(path, root)).collect();
+        let within = |paths: &[PathBuf]| paths.iter().filter_map(|path| path::relative(path, root)).collect::<Vec<_>>();
         let slug = name::slug(&root.file_name().unwrap_or_default().to_string_lossy());
         let digest = crate::text::digest(root.as_os_str().as_encoded_bytes());
         Area {
@@ -90,7 +92,11 @@ impl Checkpoints {
             note_folders: Vec::new(),
             has_only_notes: false,
             inbox: None,
-            left_out: within(&self.left_out),
+            left_out: [
+                within(&self.left_out),
+                within(self.home.canonicalize().as_ref().map_or(&[], std::slice::from_ref)),
+            ]
+            .concat(),
             busy: within(&self.busy),
             copies: place.copies,
         }

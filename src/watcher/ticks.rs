@@ -1,0 +1,181 @@
+//! Notices a box that is ticked in a report, and runs its command.
+//!
+//! Only the latest reports are watched. The others are swept: at the start, for what was ticked
+//! while no watcher ran, and then at intervals, which a small history does not need.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::process::Stdio;
+use std::sync::mpsc::{self, Receiver};
+use std::time::Instant;
+
+use anyhow::Result;
+use chrono::{TimeDelta, Utc};
+use itertools::Itertools;
+
+use super::Events;
+use crate::engine::{Notice, VaultState};
+use crate::log::OrLog;
+use crate::machine::{LoopId, Time};
+use crate::paths::Paths;
+use crate::process::Waker;
+use crate::vault::Tick;
+use crate::vault::layout::{HISTORY, REPORT, ended_folder};
+use crate::{platform, text};
+
+const REPORTS_WATCHED: usize = 100;
+/// A tick may be a slip, or be followed by more typing.
+const QUIET: TimeDelta = TimeDelta::seconds(30);
+/// Sweeps take at most one part in so many of the time.
+const SWEEP_SHARE: i32 = 1000;
+/// A file on the host with a time before which no report has an unanswered tick.
+const SWEPT: &str = "reports-swept";
+
+pub struct Ticks {
+    waker: Waker,
+    /// The reports to look at, and when.
+    due: BTreeMap<LoopId, Time>,
+    to_watch: Vec<LoopId>,
+    sweep_at: Option<Time>,
+    /// The sweep and the commands that are under way.
+    sweeping: Option<Receiver<Sweep>>,
+    running: BTreeMap<LoopId, Receiver<Notice>>,
+    /// When each report had last changed, if its command has failed to answer in it.
+    unanswered: BTreeMap<LoopId, Time>,
+}
+
+#[derive(Default)]
+struct Sweep {
+    ticked: BTreeSet<LoopId>,
+    /// The reports that have changed last, the oldest first.
+    latest: Vec<LoopId>,
+    has_more: bool,
+    took: TimeDelta,
+}
+
+impl Ticks {
+    pub fn new(waker: &Waker) -> Self {
+        Self {
+            waker: waker.clone(),
+            due: BTreeMap::new(),
+            to_watch: Vec::new(),
+            sweep_at: Some(Time::MIN_UTC),
+            sweeping: None,
+            running: BTreeMap::new(),
+            unanswered: BTreeMap::new(),
+        }
+    }
+
+    /// An ended loop's folder has come, or its report has changed.
+    pub fn notice(&mut self, id: LoopId) {
+        self.due.insert(id.clone(), Time::MIN_UTC);
+        self.to_watch.push(id);
+    }
+
+    /// Events may have been lost.
+    pub fn rescan(&mut self) {
+        self.sweep_at = Some(Time::MIN_UTC);
+    }
+
+    pub fn next_turn(&self) -> Option<Time> {
+        let waiting = self.due.iter().filter(|(id, _)| !self.running.contains_key(*id)).map(|(_, &at)| at);
+        waiting.chain(self.sweep_at.filter(|_| self.sweeping.is_none())).min()
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.due.is_empty() && self.sweeping.is_none() && self.running.is_empty()
+    }
+
+    pub fn turn(&mut self, vault_state: &VaultState, paths: &Paths, events: &mut Events) -> Vec<Notice> {
+        let (now, folder) = (Utc::now(), |id: &LoopId| vault_state.vault.path(&ended_folder(id)));
+        if let Some(sweep) = self.sweeping.as_ref().and_then(|sweep| sweep.try_recv().ok()) {
+            self.sweeping = None;
+            let unwatched = sweep.latest.into_iter().filter(|id| !events.watches_report(&folder(id)));
+            unwatched.chain(sweep.ticked).for_each(|id| self.notice(id));
+            if sweep.has_more {
+                self.sweep_at.get_or_insert(now + QUIET.max(sweep.took * SWEEP_SHARE));
+            }
+        }
+        for id in std::mem::take(&mut self.to_watch).into_iter().tail(REPORTS_WATCHED + 1) {
+            if !events.watch_report(&folder(&id), REPORTS_WATCHED) {
+                self.sweep_at.get_or_insert(now + QUIET);
+            }
+        }
+        if self.sweeping.is_none() && self.sweep_at.take_if(|at| *at <= now).is_some() {
+            let paths = paths.clone();
+            let failed = Sweep { has_more: true, ..Sweep::default() };
+            self.sweeping = Some(self.beside(move || sweep(&paths).or_log("look at the reports").unwrap_or(failed)));
+        }
+        let mut notices = Vec::new();
+        self.running.retain(|_, command| command.try_recv().map(|notice| notices.push(notice)).is_err());
+        let is_due = |id: &LoopId, at: &mut Time| *at <= now && !self.running.contains_key(id);
+        for (id, _) in self.due.extract_if(.., is_due).collect::<Vec<_>>() {
+            self.look(id, vault_state, paths, now).or_log("read a report");
+        }
+        notices
+    }
+
+    fn look(&mut self, id: LoopId, vault_state: &VaultState, paths: &Paths, now: Time) -> Result<()> {
+        let Some(meta) = vault_state.vault.stat(&ended_folder(&id).join(REPORT))? else { return Ok(()) };
+        let Some(&tick) = vault_state.vault.ticked(&id)?.first() else { return Ok(()) };
+        // A sync tool keeps the time of the last keystroke, by a clock that may be ahead.
+        let quiet_at = meta.modified.min(meta.changed) + QUIET;
+        if (now..=now + QUIET).contains(&quiet_at) {
+            self.due.insert(id, quiet_at + TimeDelta::milliseconds(1));
+        } else if self.unanswered.insert(id.clone(), meta.changed) != Some(meta.changed) {
+            let (paths, named) = (paths.clone(), id.clone());
+            let command = self.beside(move || match run(tick, &named, &paths) {
+                Ok(said) => Notice::Said(format!("{named}: {}: {said}", tick.name())),
+                Err(error) => Notice::Problem(format!("{named}: cannot run `ralph {}`: {error:#}", tick.name())),
+            });
+            self.running.insert(id.clone(), command);
+            // Another box may be ticked too.
+            self.due.insert(id, now);
+        }
+        Ok(())
+    }
+
+    fn beside<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Receiver<T> {
+        let ((sender, receiver), waker) = (mpsc::channel(), self.waker.clone());
+        std::thread::spawn(move || {
+            sender.send(work()).or_log("tell the watcher");
+            waker.wake();
+        });
+        receiver
+    }
+}
+
+/// Returns what the command said. It answers in the report itself, and so outlasts the watcher.
+fn run(tick: Tick, id: &LoopId, paths: &Paths) -> Result<String> {
+    let mut command = platform::own_command()?;
+    command.args([tick.name(), id]).arg("--vault").arg(&paths.vault).current_dir("/").stdin(Stdio::null());
+    let output = command.output()?;
+    Ok(text::one_line(&String::from_utf8_lossy(&[output.stdout, output.stderr].concat()), 400))
+}
+
+fn sweep(paths: &Paths) -> Result<Sweep> {
+    let (began, stopwatch, (vault, store)) = (Utc::now(), Instant::now(), paths.folders()?);
+    let swept = store.read(SWEPT)?.and_then(|file| String::from_utf8(file.bytes).ok()?.parse::<Time>().ok());
+    let swept = swept.filter(|swept| *swept <= began);
+    let (mut reports, mut ticked, mut has_read) = (Vec::new(), BTreeSet::new(), false);
+    for id in vault.list(HISTORY)?.into_iter().filter_map(|entry| LoopId::parse(&entry.name)) {
+        let Some(meta) = vault.stat(&ended_folder(&id).join(REPORT)).or_log("look at a report").flatten() else {
+            continue;
+        };
+        if Some(meta.changed) >= swept {
+            has_read = true;
+            if vault.ticked(&id).or_log("read a report").is_some_and(|ticks| !ticks.is_empty()) {
+                ticked.insert(id.clone());
+            }
+        }
+        reports.push((meta.changed, id));
+    }
+    if has_read && ticked.is_empty() {
+        // Some filesystems stamp files only to every other second.
+        store.replace(SWEPT, (began - TimeDelta::seconds(2)).to_rfc3339())?;
+    }
+    let took = TimeDelta::from_std(stopwatch.elapsed())?;
+    store.checkpoints(&vault).finish_undoing().or_log("finish an undo");
+    let has_more = reports.len() > REPORTS_WATCHED;
+    let latest = reports.into_iter().k_largest(REPORTS_WATCHED).rev().map(|(_, id)| id).collect();
+    Ok(Sweep { ticked, latest, has_more, took })
+}
