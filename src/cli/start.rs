@@ -1,5 +1,7 @@
 //! `ralph start`
 
+mod place;
+
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -10,7 +12,7 @@ use super::output::say;
 use super::target::Location;
 use super::{ExitStatus, attach, hook, steer, watch};
 use crate::conversation;
-use crate::disk::{self, Content};
+use crate::disk::Content;
 use crate::engine::VaultState;
 use crate::machine::Loop;
 use crate::note::{CONVERSATION_KEY, Key, Keys, Settings, Trust, VaultPath, front_matter, name};
@@ -103,7 +105,7 @@ fn anchor(keys: &mut Keys, vault_state: &VaultState) -> Result<()> {
             Some(here)
         }
         Some(typed) => Some(fs_err::canonicalize(crate::config::expand_home(Path::new(typed))).context("workdir")?),
-        None => disk::repository_top(vault_state.vault.disk(), &here).filter(|_| !here.starts_with(vault)),
+        None => Some(here).filter(|here| !here.starts_with(vault) && vault_state.project_repository(here).is_some()),
     };
     keys.extend(workdir.map(|workdir| (Key::Workdir, workdir.display().to_string())));
     Ok(())
@@ -130,6 +132,9 @@ fn instruct(vault_state: &VaultState, state: &Loop, task: &str, mut keys: Keys) 
 fn write_note(vault_state: &VaultState, task: &str, mut keys: Keys, session: Option<&str>) -> Result<VaultPath> {
     let vault = &vault_state.vault;
     keys.entry(Key::JumpQueue).or_insert("true".into());
+    let first_words = task.split_whitespace().take(6).collect::<Vec<_>>().join(" ");
+    let wanted = format!("{INBOX}/{}.md", name::slug(&first_words));
+    let place = place::settle(vault_state, &VaultPath::new(&wanted), &mut keys)?;
     let title = text::one_line(task.trim().lines().next().unwrap_or_default().trim_start_matches("# "), 80);
     let entries = [("title", title.as_str())]
         .into_iter()
@@ -140,8 +145,7 @@ fn write_note(vault_state: &VaultState, task: &str, mut keys: Keys, session: Opt
         front_matter::write(entries.map(|(key, value)| (key, front_matter::typed(value)))),
         task.trim()
     );
-    let first_words = task.split_whitespace().take(6).collect::<Vec<_>>().join(" ");
-    for path in name::alternatives(&format!("{INBOX}/{}.md", name::slug(&first_words))).map(VaultPath::new) {
+    for path in name::alternatives(&wanted).map(VaultPath::new) {
         // Under a name that has run before, it could be taken for that note come back.
         let is_taken = vault.exists(&path)?
             || vault.exists(&done_path(&path))?
@@ -163,6 +167,7 @@ fn write_note(vault_state: &VaultState, task: &str, mut keys: Keys, session: Opt
         if vault.create(&path, &text)? {
             vault.sync(&path)?;
             say(format!("Wrote {}", vault.path(&path).display()))?;
+            place.iter().try_for_each(say)?;
             return Ok(path);
         }
     }

@@ -14,7 +14,7 @@ use serde::Deserialize;
 
 use crate::agent::Prices;
 use crate::machine::vault_usage::Ceilings;
-use crate::note::{self, Settings};
+use crate::note::{self, Key, Keys, Settings};
 use crate::sandbox::Protect;
 use crate::text;
 pub use agents::{AgentEntry, HOW_TO_GET_AN_AGENT};
@@ -33,6 +33,8 @@ pub struct Config {
     pub checks: BTreeMap<String, String>,
     /// Folders in which notes may work without approval.
     pub workdirs: Vec<PathBuf>,
+    /// Values for the keys of the notes that work in a folder, which counts as one of the `workdirs`.
+    pub projects: BTreeMap<PathBuf, Defaults>,
     /// How many loops work at once.
     pub parallel: NonZeroUsize,
     /// How many of them share a workdir.
@@ -91,6 +93,7 @@ impl Default for Config {
             agents: BTreeMap::new(),
             checks: BTreeMap::new(),
             workdirs: Vec::new(),
+            projects: BTreeMap::new(),
             parallel: NonZeroUsize::new(4).unwrap(),
             parallel_per_workdir: NonZeroUsize::MIN,
             retry_delay: Parsed(Span(Duration::from_secs(10))),
@@ -152,6 +155,9 @@ impl Config {
         }
         let config: Self = serde_yaml::from_str(yaml)?;
         config.check_agents().map_err(|fault| anyhow!(fault))?;
+        if let Some((path, _)) = config.projects.iter().find(|(_, keys)| keys.0.contains_key(&Key::Workdir)) {
+            return Err(anyhow!("projects.{}: it is chosen by the workdir, and cannot set one", path.display()));
+        }
         // An empty command succeeds, so it would pass every claim.
         match config.checks.iter().find(|(_, command)| ["", "~", "null"].contains(&command.trim())) {
             Some((name, _)) => Err(anyhow!("checks.{name}: it has no command")),
@@ -164,6 +170,8 @@ impl Config {
         for path in self.workdirs.iter_mut().chain(&mut self.prompt_template) {
             *path = folder.join(expand_home(path));
         }
+        let projects = std::mem::take(&mut self.projects).into_iter();
+        self.projects = projects.map(|(path, keys)| (folder.join(expand_home(&path)), keys)).collect();
         let commands = self.agents.values_mut().map(|agent| &mut agent.command);
         for program in commands.chain([&mut self.on_event]).filter_map(|words| words.first_mut()) {
             if program.contains('/') {
@@ -179,7 +187,12 @@ impl Config {
 
     /// What a note at this path gets for the keys that it leaves out.
     pub fn defaults(&self, path: &str) -> Settings {
-        let settings = Settings::default().with(&self.defaults.0);
+        self.project_defaults(path, &Keys::new())
+    }
+
+    /// The same for a note that works in a project with these keys.
+    pub fn project_defaults(&self, path: &str, project: &Keys) -> Settings {
+        let settings = Settings::default().with(&self.defaults.0).with(project);
         match self.rule(path) {
             Some(rule) => settings.with(&rule.keys),
             None => settings,

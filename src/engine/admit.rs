@@ -161,7 +161,7 @@ impl VaultState {
         let host = self.host_facts(path, [&note.keys])?;
         let mut task = Task::new(path, note, identity, &host.author);
         task.note.namesakes = self.vault.namesakes(path)?;
-        let after = host.defaults.clone().with(&note.keys).after;
+        let after = host.settings(&[&note.keys]).after;
         task.inherited = self.predecessors(&after)?.iter().map(|predecessor| predecessor.inheritance()).collect();
         Ok(Loop::new(id, task, &note.keys, &host, now))
     }

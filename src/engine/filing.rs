@@ -39,6 +39,7 @@ impl<C: JobRunner> Engine<C> {
         inbox.mark_dirty(&task.note.path);
         inbox.mark_dependents_dirty(&task.note.path);
         inbox.mark_dependents_dirty(&task.origin);
+        inbox.mark_dependents_dirty(&VaultPath::new(id.as_str()));
         if let Some(watched) = &task.watched {
             inbox.mark_watched_dirty(&watched.path);
         }

@@ -5,6 +5,7 @@ use std::io;
 use std::path::Path;
 
 use super::VaultState;
+use crate::machine::slot::Place;
 use crate::machine::task::Author;
 use crate::machine::{HostFacts, Loop};
 use crate::note::{Key, Keys, Settings, VaultPath};
@@ -18,7 +19,14 @@ impl VaultState {
         keys: impl IntoIterator<Item = &'k Keys>,
     ) -> io::Result<HostFacts<'_>> {
         let keys: Vec<&Keys> = keys.into_iter().filter(|keys| !keys.is_empty()).collect();
-        let mut host = self.host_facts_with(self.config.defaults(in_inbox(origin)), &keys);
+        let mut host = self.host_facts_with(self.defaults(origin, None), &keys);
+        if !self.config.projects.is_empty() {
+            for workdir in host.workdirs.keys() {
+                let defaults = self.defaults(origin, Some(workdir));
+                host.agents.entry(defaults.agent.clone()).or_insert_with(|| self.agent_facts(&defaults.agent));
+                host.project_defaults.insert(workdir.clone(), defaults);
+            }
+        }
         if self.config.rule(in_inbox(origin)).is_some_and(|rule| rule.outside) {
             host.author = Author::Stranger;
         }
@@ -35,7 +43,8 @@ impl VaultState {
         let workdirs: BTreeSet<_> = named(Key::Workdir).chain(&defaults.workdir).collect();
         let workdirs: BTreeMap<_, _> =
             workdirs.into_iter().map(|it| (it.clone(), self.folder_facts(Path::new(it)))).collect();
-        let listed = if workdirs.is_empty() { &[] } else { &config.workdirs[..] };
+        let listed = config.workdirs.iter().chain(config.projects.keys()).filter(|_| !workdirs.is_empty());
+        let listed_workdirs = listed.flat_map(|folder| self.folder_facts(folder)).map(|it| it.path).collect();
         HostFacts {
             ceilings: config.ceilings,
             retry_delay: config.retry_delay.0.0,
@@ -47,14 +56,44 @@ impl VaultState {
             agents: agents.into_iter().map(|name| (name.clone(), self.agent_facts(&name))).collect(),
             workdirs,
             vault: self.vault_facts(),
-            listed_workdirs: listed.iter().flat_map(|folder| self.folder_facts(folder)).map(|it| it.path).collect(),
+            listed_workdirs,
             loops: &self.journaled.loops,
             defaults,
+            project_defaults: BTreeMap::new(),
         }
     }
 
     /// The settings that are in force for a loop.
     pub fn settings(&self, state: &Loop) -> Settings {
-        state.settings.resolve_with(self.config.defaults(in_inbox(&state.task.origin)), self.config.ceilings)
+        let defaults = self.defaults(&state.task.origin, state.settings.in_force(Key::Workdir));
+        state.settings.resolve_with(defaults, self.config.ceilings)
+    }
+
+    /// The settings of a note with these keys, once they are approved.
+    pub fn settings_for(&self, note: &VaultPath, keys: &Keys) -> io::Result<Settings> {
+        Ok(self.host_facts(note, [keys])?.settings(&[keys]))
+    }
+
+    /// Where it would work, or why it could not.
+    pub fn place_for(&self, note: &VaultPath, keys: &Keys) -> io::Result<Result<Place, String>> {
+        let host = self.host_facts(note, [keys])?;
+        Ok(Place::of(&host.settings(&[keys]), &host))
+    }
+
+    /// What a note that came at `origin` and names this workdir gets for the keys that it leaves out.
+    fn defaults(&self, origin: &VaultPath, workdir: Option<&str>) -> Settings {
+        let plain = self.config.defaults(in_inbox(origin));
+        if self.config.projects.is_empty() {
+            return plain;
+        }
+        let real = |folder: &Path| self.folder_facts(folder).ok().map(|facts| facts.path);
+        let Some(folder) = real(workdir.or(plain.workdir.as_deref()).map_or(self.vault.root(), Path::new)) else {
+            return plain;
+        };
+        let projects = self.config.projects.iter().filter_map(|(path, keys)| Some((real(path)?, keys)));
+        match projects.filter(|(path, _)| folder.starts_with(path)).max_by_key(|(path, _)| path.iter().count()) {
+            Some((_, project)) => self.config.project_defaults(in_inbox(origin), &project.0),
+            None => plain,
+        }
     }
 }

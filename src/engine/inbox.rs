@@ -6,6 +6,7 @@ use super::VaultState;
 use super::lookups::Lookups;
 use crate::disk::FileKind;
 use crate::log::OrLog;
+use crate::machine::LoopId;
 use crate::machine::Time;
 use crate::machine::filing::LoopResult;
 use crate::machine::inbox::{Candidate, Change, EarlierRun, Fate, GitFacts, InboxEntry, Predecessor, Standing};
@@ -91,7 +92,7 @@ impl VaultState {
     ) -> io::Result<InboxEntry> {
         let keys = note.as_ref().ok().map(|note| &note.keys);
         let host = self.host_facts(path, keys)?;
-        let after = keys.map(|keys| host.defaults.clone().with(keys).after).unwrap_or_default();
+        let after = keys.map(|keys| host.settings(&[keys]).after).unwrap_or_default();
         let backlog = self.record.as_ref().map(|record| &record.backlog).filter(|backlog| !backlog.is_empty());
         let composed = name::composed(path);
         let missing_instructions = match self.config.rule(in_inbox(path)).and_then(|rule| rule.instructions.as_deref())
@@ -146,6 +147,8 @@ impl VaultState {
         Ok(if self.inbox.is_open(task, &self.journaled.loops) {
             Fate::Open
         } else if let Some(result) = self.last_result_named(task)? {
+            Fate::Ended(Box::new(result))
+        } else if let Some(result) = LoopId::parse(task).map_or(Ok(None), |id| self.vault.ended_result(&id))? {
             Fate::Ended(Box::new(result))
         } else if self.vault.exists(&format!("{DONE}/{}.md", name::stem(task)))? {
             Fate::InDone

@@ -47,8 +47,15 @@ impl VaultState {
             {
                 return Err(format!("workdir: {} is not a folder with a UTF-8 name", path.display()));
             }
-            Ok(FolderFacts { repository: disk::repository_top(disk, &real), path: real })
+            Ok(FolderFacts { repository: self.project_repository(&real), path: real })
         })
+    }
+
+    /// The repository that a folder lies in, unless that holds the home folder, as one of dotfiles does.
+    pub fn project_repository(&self, folder: &Path) -> Option<PathBuf> {
+        let disk = self.vault.disk();
+        let home = || disk.resolve(&std::env::home_dir()?).ok().flatten();
+        disk::repository_top(disk, folder).filter(|top| !home().is_some_and(|home| home.starts_with(top)))
     }
 
     pub(super) fn vault_facts(&self) -> FolderFacts {

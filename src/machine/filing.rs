@@ -96,6 +96,7 @@ impl LoopResult {
     pub fn inheritance(&self, task: &str) -> Inheritance {
         let repository = self.place.as_ref().and_then(Place::repository).map(Into::into);
         let branch = repository.zip(self.branch.as_ref().map(|branch| branch.name.clone()));
-        Inheritance { task: task.into(), answer: self.answer.clone(), branch }
+        let commit = self.branch.as_ref().and_then(|branch| branch.commit.clone());
+        Inheritance { task: task.into(), answer: self.answer.clone(), branch, commit }
     }
 }

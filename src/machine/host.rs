@@ -8,12 +8,14 @@ use std::time::Duration;
 use super::Loops;
 use super::task::Author;
 use super::vault_usage::Ceilings;
-use crate::note::{Keys, Settings};
+use crate::note::{Key, Keys, Settings};
 
 #[derive(Debug)]
 pub struct HostFacts<'a> {
     /// What the note gets for the keys that it leaves out.
     pub defaults: Settings,
+    /// The same in each workdir that the task names, if the config has `projects`.
+    pub project_defaults: BTreeMap<String, Settings>,
     pub ceilings: Ceilings,
     pub retry_delay: Duration,
     pub parallel: NonZeroUsize,
@@ -29,7 +31,7 @@ pub struct HostFacts<'a> {
     /// Each workdir that the task names anywhere, as it is typed.
     pub workdirs: BTreeMap<String, Result<FolderFacts, String>>,
     pub vault: FolderFacts,
-    /// The config's `workdirs`, with their links followed.
+    /// The config's `workdirs` and `projects`, with their links followed.
     pub listed_workdirs: Vec<PathBuf>,
     /// Every live loop.
     pub loops: &'a Loops,
@@ -51,6 +53,18 @@ pub struct FolderFacts {
 }
 
 impl HostFacts<'_> {
+    /// What a note that names this workdir gets for the keys that it leaves out.
+    pub fn defaults_in(&self, workdir: Option<&str>) -> &Settings {
+        workdir.and_then(|workdir| self.project_defaults.get(workdir)).unwrap_or(&self.defaults)
+    }
+
+    /// These keys, each over the one before, and all over their defaults.
+    pub fn settings(&self, layers: &[&Keys]) -> Settings {
+        let workdir = layers.iter().rev().find_map(|keys| keys.get(&Key::Workdir));
+        let defaults = self.defaults_in(workdir.map(String::as_str)).clone();
+        layers.iter().fold(defaults, |settings, keys| settings.with(keys))
+    }
+
     pub fn agent(&self, name: &Option<String>) -> Result<&AgentFacts, String> {
         found(self.agents.get(name))
     }

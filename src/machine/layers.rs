@@ -30,7 +30,7 @@ pub struct SettingLayers {
 
 impl SettingLayers {
     pub fn resolve(&self, host: &HostFacts) -> Settings {
-        self.resolve_with(host.defaults.clone(), host.ceilings)
+        self.resolve_with(host.defaults_in(self.in_force(Key::Workdir)).clone(), host.ceilings)
     }
 
     pub fn resolve_with(&self, defaults: Settings, ceilings: Ceilings) -> Settings {
@@ -43,7 +43,7 @@ impl SettingLayers {
 
     /// The settings without what reviews have added.
     pub fn allowance(&self, host: &HostFacts) -> Settings {
-        host.defaults.clone().with(&self.base).with(&self.overrides)
+        host.settings(&[&self.base, &self.overrides])
     }
 
     pub fn in_force(&self, key: Key) -> Option<&str> {

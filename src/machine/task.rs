@@ -52,6 +52,9 @@ pub struct Inheritance {
     pub answer: String,
     /// The repository that it worked in, and its branch there.
     pub branch: Option<(PathBuf, String)>,
+    /// Where that branch ended.
+    #[serde(default)]
+    pub commit: Option<String>,
 }
 
 impl Author {

@@ -6,14 +6,15 @@ use std::path::Path;
 use super::HostFacts;
 use super::task::Author;
 use crate::note::path::{HISTORY, STATE};
-use crate::note::{Key, Settings, Trust};
+use crate::note::{Key, NO_SETUP, Settings, Trust};
 
 impl HostFacts<'_> {
     /// Whether this value, found in the vault, has to be approved before it is used.
     pub fn needs_approval(&self, key: Key, value: &str, author: &Author) -> bool {
         let is_allowed = match (key.trust(), author) {
             (Trust::Free, _) => true,
-            (Trust::Command, _) => self.checks.contains_key(value),
+            (Trust::Approved, _) => false,
+            (Trust::Command, _) => self.checks.contains_key(value) || (key, value) == (Key::Setup, NO_SETUP),
             (Trust::Workdir, Author::Person) => self.is_known_workdir(value),
             (Trust::Agent, Author::Person) => true,
             (Trust::Workdir | Trust::Agent, Author::Stranger) => false,

@@ -26,6 +26,8 @@ pub enum Form {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Trust {
     Free,
+    /// Any value needs approval.
+    Approved,
     /// It is the name of a check, or else a shell command.
     Command,
     Workdir,

@@ -12,7 +12,7 @@ mod value;
 
 pub use key::{Form, Keys, Trust};
 pub use path::VaultPath;
-pub use table::{Key, Settings};
+pub use table::{Key, NO_SETUP, Settings};
 pub use value::{Budget, Context, NotBefore, Priority, boolean, duration};
 
 use crate::text;

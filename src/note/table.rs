@@ -9,6 +9,9 @@ use super::key::{Form, Trust, define_keys};
 use super::path::{DONE, VaultPath};
 use super::value::{self, Budget, Context, NotBefore, Priority};
 
+/// As a `setup`, it turns off the one that a lockfile implies.
+pub const NO_SETUP: &str = "none";
+
 define_keys! {
     MaxIterations {
         max_iterations: u32 = 10,
@@ -110,7 +113,7 @@ define_keys! {
     }
     Workdir {
         workdir: Option<String> = None,
-        help: "Where to work [default: this git repository, or else the vault]",
+        help: "Where to work [default: this folder if it is in a git repository, or else the vault]",
         form: Line("DIR"),
         parse: value::optional_text,
         trust: Workdir,
@@ -126,11 +129,27 @@ define_keys! {
     }
     Setup {
         setup: Option<String> = None,
-        help: "A command to run once before the first iteration",
+        help: "A command to run once before the first iteration, or none [default: what the lockfile implies]",
         form: Prose("CMD"),
         parse: value::optional_text,
         trust: Command,
         loosens: never,
+    }
+    StartFrom {
+        start_from: Option<String> = None,
+        help: "The branch or commit that a worktree starts from [default: what you see]",
+        form: Line("REV"),
+        parse: value::optional_text,
+        trust: Free,
+        loosens: never,
+    }
+    Copy {
+        copy: Vec<String> = Vec::new(),
+        help: "An ignored file or folder to bring into the worktree; may be repeated",
+        form: List("PATH"),
+        parse: |text| Ok(text.lines().map(str::trim).filter(|path| !path.is_empty()).map(Into::into).collect()),
+        trust: Approved,
+        loosens: changed,
     }
     Context {
         context: Context = Context::Fresh,

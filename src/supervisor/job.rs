@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::work::{CollectJob, IterationJob, PrepareJob};
+use super::work::{CollectJob, IterationJob};
 use super::workdir_lock::WorkdirLock;
 use crate::agent::Call;
 use crate::machine::LoopId;
 use crate::machine::facts::JobQueue;
 use crate::machine::outcome::Outcome;
+use crate::workspace::worktree::Worktree;
 
 /// Gets jobs done. Each `start` and `recover` is answered by exactly one [`JobEvent::Ended`].
 pub trait JobRunner {
@@ -54,6 +55,9 @@ pub struct Job {
     pub work: Work,
     /// The agent. A check is confined as its shell is, and both run in its policy's workdir.
     pub call: Call,
+    pub worktree: Option<Worktree>,
+    /// What prepares the workdir. Any job may have to make a worktree again.
+    pub setup: Option<String>,
     pub env: Vec<(String, String)>,
     pub limits: Limits,
     /// The readable log. Its folder may vanish, and only the watcher makes it again.
@@ -69,8 +73,10 @@ pub struct Job {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Work {
-    Prepare(PrepareJob),
+    Prepare,
     Iterate(IterationJob),
+    /// Whether the worktree can become the branch as it is.
+    Audit,
     /// The check alone.
     Check(String),
     Collect(CollectJob),
@@ -87,6 +93,10 @@ pub struct Limits {
 impl Job {
     /// Whether it runs code of the agent's. Collecting needs only git, and no place in a queue.
     pub fn is_for_cluster(&self) -> bool {
-        self.slurm.is_some() && !matches!(self.work, Work::Collect(_) | Work::Prepare(PrepareJob { setup: None, .. }))
+        let needs_only_git = match self.work {
+            Work::Prepare => self.setup.is_none(),
+            _ => matches!(self.work, Work::Audit | Work::Collect(_)),
+        };
+        self.slurm.is_some() && !needs_only_git
     }
 }

@@ -6,23 +6,36 @@ use std::path::Path;
 
 use crate::log::{self, OrLog, RotatingFile};
 use crate::text;
+use crate::workspace::worktree::Mask;
 
 const RAW_BYTES: usize = 16 * 1024 * 1024;
 
 /// A loop's `output.log`.
 pub struct OutputLog {
     file: RotatingFile,
+    mask: Mask,
+    /// The end of the output so far, if that may be the beginning of a masked value.
+    held: String,
     mid_line: bool,
     has_failed: bool,
 }
 
 impl OutputLog {
-    pub fn new(path: &Path) -> Self {
-        Self { file: RotatingFile::new(path), mid_line: false, has_failed: false }
+    pub fn new(path: &Path, mask: Mask) -> Self {
+        Self { file: RotatingFile::new(path), mask, held: String::new(), mid_line: false, has_failed: false }
     }
 
     pub fn write(&mut self, text: &str) {
         let text = text::printable(text);
+        if self.mask.is_empty() {
+            return self.append(&text);
+        }
+        let mut text = self.mask.apply(&(std::mem::take(&mut self.held) + &text)).into_owned();
+        self.held = text.split_off(text.len() - self.mask.undecided(&text));
+        self.append(&text);
+    }
+
+    fn append(&mut self, text: &str) {
         if text.is_empty() {
             return;
         }
@@ -41,7 +54,7 @@ impl OutputLog {
     }
 
     pub fn end_line(&mut self) {
-        if self.mid_line {
+        if self.mid_line || !self.held.is_empty() {
             self.write("\n");
         }
     }

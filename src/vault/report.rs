@@ -19,8 +19,14 @@ const BARS_SHOWN: usize = 30;
 pub fn render(state: &Loop, changes: &Changes, outcomes: &[Outcome], note: Option<&str>) -> String {
     let status = StatusFile::of(state);
     let outcomes = &outcomes[outcomes.len().saturating_sub(RUNS_SHOWN)..];
-    let parts =
-        [summary(state, &status, note), changed(changes), timeline(outcomes), runs(state, outcomes), replies(state)];
+    let parts = [
+        summary(state, &status, note),
+        changed(changes),
+        kept(changes),
+        timeline(outcomes),
+        runs(state, outcomes),
+        replies(state),
+    ];
     properties(&status, changes) + &parts.iter().filter(|part| !part.is_empty()).join("\n")
 }
 
@@ -70,13 +76,22 @@ fn changed(changes: &Changes) -> String {
             true => "It has no new commits.".into(),
             false => format!("{}\n\n{}", block(&branch.commits), block(&branch.diffstat)),
         };
-        return format!("## Files changed\n\nThe work is on the branch `{}`.\n\n{work}\n", branch.name);
+        let remarks = branch.remarks.iter().map(|remark| format!("\n- {}\n", inline(remark))).join("");
+        return format!("## Files changed\n\nThe work is on the branch `{}`.\n\n{work}\n{remarks}", branch.name);
     }
     let more = (changes.more_files > 0).then(|| format!("and {} more", changes.more_files));
     match changes.files.iter().chain(&more).join("\n") {
         list if list.is_empty() => "## Files changed\n\nNo file in the workdir was added or changed.\n".into(),
         list => format!("## Files changed\n\n{}\n", block(&list)),
     }
+}
+
+fn kept(changes: &Changes) -> String {
+    let Some(kept) = &changes.kept else { return String::new() };
+    let more = (kept.more_files > 0).then(|| format!("and {} more", kept.more_files));
+    let list = block(&kept.files.iter().chain(&more).join("\n"));
+    let folder = block(&kept.folder.display().to_string());
+    format!("## Kept\n\nThe loop also made files that no commit holds. They are in\n\n{folder}\n\n{list}\n")
 }
 
 /// Only numbers and fixed words go into the diagram, so nothing in it needs escaping.
@@ -110,8 +125,9 @@ fn runs(state: &Loop, outcomes: &[Outcome]) -> String {
                     iteration(one, &took)
                 )
             }
+            JobResult::Audited(flaw) => format!("## The claim fell\n\n{}\n", block(flaw.as_ref()?)),
             JobResult::Checked(result) => format!("## Final check\n\n{}", check("The check", result)),
-            JobResult::Prepared(crate::machine::outcome::Prepared { setup }) => {
+            JobResult::Prepared(crate::machine::outcome::Prepared { setup, .. }) => {
                 format!("## Setup\n\n{}", check("The setup", setup.as_ref()?))
             }
             JobResult::Refused(cause) => format!("## Could not start\n\n{}\n", block(cause)),

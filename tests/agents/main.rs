@@ -7,6 +7,7 @@ mod confinement;
 mod everyday;
 mod rig;
 mod tasks;
+mod worktrees;
 
 /// Makes a module of tests from a function that takes a CLI: one test for each CLI.
 macro_rules! for_each_cli {

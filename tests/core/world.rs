@@ -70,6 +70,7 @@ impl Host {
         let workdirs =
             ["/vault/x", "/vault/.git", "/vault/Ralph_State", "/code/shop", "/code/shop/web", "/code/plain", "/etc"];
         HostFacts {
+            project_defaults: Default::default(),
             defaults: Settings::default(),
             ceilings: Ceilings::default(),
             retry_delay: Duration::from_secs(10),

@@ -121,7 +121,8 @@ impl World {
             }
             Work::Check(_) if self.supervisors.script.is_none() && self.one_in(8) => JobResult::Refused("no".into()),
             Work::Check(_) => JobResult::Checked(self.check(&job)),
-            Work::Prepare(_) => JobResult::Prepared(ralph::machine::outcome::Prepared { setup: None }),
+            Work::Prepare => JobResult::Prepared(Default::default()),
+            Work::Audit => JobResult::Audited(None),
             Work::Collect(_) => JobResult::Collected(Changes::default()),
         };
         let supervisor_dies = self.supervisors.script.is_none() && self.one_in(25);

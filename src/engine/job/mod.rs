@@ -35,6 +35,8 @@ impl<C> Engine<C> {
         Ok(Job {
             work: self.work(state, &settings, facts)?,
             call: self.call(state, &settings)?,
+            worktree: self.worktree(state, &settings),
+            setup: self.setup(&settings),
             env: env.map(|(name, value)| (name.into(), value)).into(),
             limits: Limits { timeout: settings.timeout, idle_timeout: settings.idle_timeout },
             log: vault.path(&vault.loop_folder(&state.id)?.join(LOG)),
@@ -51,8 +53,9 @@ impl<C> Engine<C> {
             return Ok(Work::Collect(self.collect_job(state, state.verdict().context("no job is due")?)));
         };
         Ok(match stage {
-            Stage::Prepare => Work::Prepare(self.prepare_job(state, settings)),
+            Stage::Prepare => Work::Prepare,
             Stage::Iterate { .. } => Work::Iterate(self.iteration_job(state, settings, facts)?),
+            Stage::Prove { step: ProofStep::Audit, .. } => Work::Audit,
             Stage::Prove { step: ProofStep::Check, .. } => {
                 Work::Check(self.command(&settings.verify).context("it has no check")?)
             }

@@ -70,7 +70,7 @@ impl InboxEntry {
 
 fn assess_task(candidate: &Candidate, note: &Note, host: &HostFacts) -> InboxEntry {
     let Candidate { now, path, file, .. } = *candidate;
-    let settings = host.defaults.clone().with(&note.keys);
+    let settings = host.settings(&[&note.keys]);
     let start = settings.not_before.map(|time| time.moment(file.modified)).filter(|&start| start > now);
     let entry = if note.conversation.as_deref() != candidate.conversation {
         InboxEntry::new(Standing::Held(format!("it belongs to a Claude Code conversation (`{CONVERSATION_KEY}`)")))

@@ -31,7 +31,7 @@ impl Predecessor {
         match &self.fate {
             Fate::Ended(result) => result.inheritance(&self.name),
             Fate::Open | Fate::InDone | Fate::Unknown => {
-                Inheritance { task: self.name.clone(), answer: String::new(), branch: None }
+                Inheritance { task: self.name.clone(), answer: String::new(), branch: None, commit: None }
             }
         }
     }
@@ -57,11 +57,13 @@ pub(super) fn standing(predecessors: &[Predecessor]) -> Option<Standing> {
 }
 
 impl Inbox {
-    /// Whether a task of this name has a loop, or waits for one.
+    /// Whether a task of this name or id has a loop, or waits for one.
     pub fn is_open(&self, task: &str, loops: &Loops) -> bool {
         let key = name::task_name(task);
         let mut paths = loops.values().flat_map(|state| [&state.task.note.path, &state.task.origin]);
-        paths.any(|path| name::task_name(path) == key) || self.notes_named(task).next().is_some()
+        loops.contains_key(task)
+            || paths.any(|path| name::task_name(path) == key)
+            || self.notes_named(task).next().is_some()
     }
 
     fn notes_named(&self, task: &str) -> impl Iterator<Item = &VaultPath> {

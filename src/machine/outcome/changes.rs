@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::Branch;
+use super::{Branch, Kept};
 use crate::machine::Time;
 
 /// What a look at the workdir found. It is also where the next look starts from.
@@ -26,6 +26,8 @@ pub struct Changes {
     /// How many more there were.
     pub more_files: u64,
     pub branch: Option<Branch>,
+    #[serde(default)]
+    pub kept: Option<Kept>,
     /// `None` if the loop has no checkpoints.
     #[serde(default)]
     pub summary: Option<Summary>,

@@ -45,6 +45,8 @@ pub enum JobResult {
     Lost,
     Prepared(Prepared),
     Iterated(Box<Iteration>),
+    /// Why the worktree cannot become the branch as it is.
+    Audited(Option<String>),
     Checked(Check),
     #[serde(alias = "wrapped")]
     Collected(Changes),

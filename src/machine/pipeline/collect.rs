@@ -54,6 +54,11 @@ impl Step<'_> {
             Ok(changes) => self.enter(Phase::Ended { verdict, changes: Box::new(changes) }),
             Err(Interruption::Refused(cause)) => {
                 verdict.reason += &format!("; its changes could not be collected: {cause}");
+                // Work that is not on its branch is no success.
+                let has_worktree = self.state.place().is_some_and(|place| place.repository().is_some());
+                if has_worktree && verdict.status == FinalStatus::Succeeded {
+                    verdict.status = FinalStatus::Failed;
+                }
                 self.enter(Phase::Ended { verdict, changes: Box::default() })
             }
             Err(Interruption::NeverStarted | Interruption::Lost) => self.collect(verdict),

@@ -23,6 +23,10 @@ impl Step<'_> {
                 if let Some(workspace) = &mut self.state.workspace {
                     workspace.is_prepared = true;
                 }
+                if let Some(start) = prepared.start {
+                    self.state.handover.base = Some(start.commit);
+                    self.state.handover.remarks = start.remarks;
+                }
                 self.state.usage.failures = 0;
                 self.state.handover.last_error = None;
             }

@@ -7,7 +7,7 @@ use strum::VariantArray;
 use super::{Stage, Verdict};
 use crate::machine::facts::{Shutdown, Whereabouts};
 use crate::machine::outcome::{Check, Exit, Interruption, JobResult};
-use crate::machine::slot::{Place, Slot, Until, Wait};
+use crate::machine::slot::{Place, Slot, Until, Wait, Workspace};
 use crate::machine::state::Phase;
 use crate::machine::step::{Effect, Flow, Step};
 use crate::note::Key;
@@ -33,6 +33,8 @@ pub enum Claimant {
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum ProofStep {
+    /// The worktree can become the branch as it is.
+    Audit,
     Check,
 }
 
@@ -77,6 +79,8 @@ impl Step<'_> {
 
     fn examine(&self, step: ProofStep) -> Finding {
         match step {
+            ProofStep::Audit if self.state.workspace.as_ref().is_some_and(Workspace::is_fixed) => Finding::NeedsJob,
+            ProofStep::Audit => Finding::NoObjection,
             ProofStep::Check if self.settings().verify.is_some() => Finding::NeedsJob,
             ProofStep::Check if self.state.settings.pending.contains_key(&Key::Verify) => {
                 Finding::Falls("its check has not been approved".into())
@@ -88,6 +92,7 @@ impl Step<'_> {
     /// Takes in what came of a step's job.
     pub(super) fn proved(&mut self, claim: Claim, step: ProofStep, result: JobResult) -> Flow {
         let taken = match step {
+            ProofStep::Audit => result.output(JobResult::try_as_audited).map(|flaw| self.audited(claim.clone(), flaw)),
             ProofStep::Check => {
                 result.output(JobResult::try_as_checked).map(|check| self.checked(claim.clone(), check))
             }
@@ -96,6 +101,19 @@ impl Step<'_> {
             Interruption::Refused(cause) => self.prove(claim, Some(cause)),
             Interruption::NeverStarted | Interruption::Lost => self.prove(claim, None),
         })
+    }
+
+    fn audited(&mut self, mut claim: Claim, flaw: Option<String>) -> Flow {
+        match flaw {
+            None => claim.passed.push(ProofStep::Audit),
+            Some(flaw) if self.is_claimed(claim.by == Claimant::Agent) => {
+                self.state.handover.last_error = Some(format!("The claim to have finished fell. {flaw}"));
+                let gist = flaw.lines().next().unwrap_or_default().trim_end_matches('.');
+                return self.reject(&claim, &format!("its work cannot go onto the branch: {gist}"));
+            }
+            Some(_) => {}
+        }
+        self.prove(claim, None)
     }
 
     pub(super) fn checked(&mut self, mut claim: Claim, check: Check) -> Flow {

@@ -4,6 +4,7 @@ mod agent;
 mod check;
 mod collect;
 mod iterate;
+mod masking;
 mod prepare;
 
 use std::process::Command;
@@ -12,7 +13,6 @@ use anyhow::{Context, Result};
 
 pub use collect::CollectJob;
 pub use iterate::IterationJob;
-pub use prepare::PrepareJob;
 
 use super::job::{Job, Work};
 use super::lock::Lock;
@@ -20,6 +20,7 @@ use super::output_log::OutputLog;
 use crate::machine::Time;
 use crate::machine::outcome::{JobResult, Outcome};
 use crate::process::{Child, Signals};
+use crate::workspace::worktree::{Mask, setup};
 
 struct Worker<'a> {
     job: &'a Job,
@@ -33,10 +34,14 @@ pub fn perform(job: &Job, lock: &Lock, signals: &Signals) -> Outcome {
         Work::Iterate(IterationJob { answered: Some((since, _)), .. }) => *since,
         _ => lock.now(),
     };
-    let mut worker = Worker { job, lock, signals, log: OutputLog::new(&job.log) };
-    let result = match worker.run(started_at) {
+    let job = &*prepare::opened_for_git(job);
+    let mask = job.worktree.as_ref().map(Mask::of).unwrap_or_default();
+    let mut worker = Worker { job, lock, signals, log: OutputLog::new(&job.log, mask.clone()) };
+    let mut result = match worker.run(started_at) {
         // Git may have been cut short, and what it was doing can be done again.
-        Err(_) | Ok(JobResult::Collected(_)) if signals.told_to_end() => JobResult::NeverStarted,
+        Err(_) | Ok(JobResult::Audited(_) | JobResult::Collected(_)) if signals.told_to_end() => {
+            JobResult::NeverStarted
+        }
         Ok(result) => result,
         Err(error) => {
             tracing::warn!("job {} could not be done: {error:#}", job.id.serial);
@@ -44,6 +49,8 @@ pub fn perform(job: &Job, lock: &Lock, signals: &Signals) -> Outcome {
             JobResult::Refused(format!("{error:#}"))
         }
     };
+    worker.log.end_line();
+    masking::mask(&mut result, &mask);
     Outcome { serial: job.id.serial, started_at, ended_at: chrono::Utc::now(), result }
 }
 
@@ -51,10 +58,14 @@ impl Worker<'_> {
     fn run(&mut self, started_at: Time) -> Result<JobResult> {
         let job = self.job;
         let _slot = job.workdir_lock.as_ref().map(|lock| lock.take(self.signals)).transpose()?;
+        if !matches!(job.work, Work::Prepare | Work::Collect(_)) {
+            self.ensure_worktree()?;
+        }
         Ok(match &job.work {
             _ if self.signals.told_to_end() => JobResult::NeverStarted,
-            Work::Prepare(prepare) => JobResult::Prepared(self.prepare(prepare)?),
-            Work::Iterate(round) => JobResult::Iterated(Box::new(self.iterate(round, started_at)?)),
+            Work::Prepare => JobResult::Prepared(self.prepare()?),
+            Work::Iterate(round) => JobResult::Iterated(Box::new(self.publishing(|it| it.iterate(round, started_at))?)),
+            Work::Audit => JobResult::Audited(self.audit()),
             Work::Check(check) => JobResult::Checked(self.check("Check", check)),
             Work::Collect(collect) => JobResult::Collected(self.collect(collect)?),
         })
@@ -63,6 +74,7 @@ impl Worker<'_> {
     fn spawn<'i>(&self, mut command: Command, input: &'i [u8]) -> Result<Child<'i>> {
         let workdir = &self.job.call.policy.workdir;
         command.current_dir(workdir).env("PWD", workdir).envs(self.job.env.iter().cloned());
+        command.envs(self.job.worktree.iter().flat_map(setup::activation));
         Child::spawn(&mut command, input)
             .with_context(|| format!("cannot run {} in {}", command.get_program().display(), workdir.display()))
     }

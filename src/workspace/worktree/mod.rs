@@ -1,173 +1,201 @@
-//! A loop's own git worktree. The user's checkout, index and branches are never written.
+//! A loop's worktree: a repository of its own, which borrows the objects of the user's.
 //!
-//! While the worktree is being checked out or deleted, a marker lies beside it. So after a crash
-//! half a checkout is never taken for work and committed, and work is never cleared away.
+//! All of git works in it, since none of its refs is the user's. Its config and hooks are the agent's to write, so
+//! once an agent has been there, git runs in it only confined. Commits leave it as a bundle, which is mere data, and
+//! the user's repository gains one branch.
+//!
+//! While the worktree is being checked out or deleted, a marker lies beside it. So after a crash half a checkout is
+//! never taken for work and committed, and work is never cleared away.
 
-use std::fs::File;
-use std::path::PathBuf;
+mod audit;
+mod branch;
+mod files;
+mod finish;
+pub mod kept;
+mod leftovers;
+mod make;
+mod mask;
+mod publish;
+mod replica;
+mod settings;
+pub mod setup;
+pub mod snapshot;
+mod start;
 
-use anyhow::{Context, Result, ensure};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::git::Git;
-use crate::machine::outcome::{Branch, Changes, OUTPUT_BYTES};
-use crate::process::Signals;
-use crate::text;
+pub use branch::discard;
+pub use leftovers::Secrets;
+pub use mask::Mask;
+pub use replica::borrowed_folders;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+use crate::git::{Confine, Git};
+use crate::machine::outcome::Start;
+use crate::process::Signals;
+
+/// What a loop's worktree is to be.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Worktree {
     /// The top of the user's checkout.
     pub repository: PathBuf,
     pub path: PathBuf,
+    /// The workdir, from the top.
+    pub folder: PathBuf,
     pub branch: String,
-    /// The branch to start from; `None` is the checkout's `HEAD`.
-    pub base: Option<String>,
+    /// `None` is the checkout's `HEAD`.
+    pub start_from: Option<String>,
+    /// The work to merge in at the start.
+    pub predecessors: Vec<Predecessor>,
+    /// The task's `copy`: paths from the workdir.
+    pub copy: Vec<String>,
+    /// The task has no `setup`, so its lockfiles say what to install.
+    pub implies_setup: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Predecessor {
+    pub task: String,
+    pub branch: String,
+    /// Where the branch ended, for when it has been deleted.
+    pub commit: Option<String>,
+}
+
+/// What Ralph knows of a worktree. It lies beside it, out of the agent's reach.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+struct Record {
+    start: Start,
+    /// The commits of predecessors that are for the agent to merge.
+    conflicting: Vec<String>,
+    /// Each comes before the one that it lies in.
+    submodules: Vec<Submodule>,
+    /// What came from the user's checkout and from no commit, as paths from the top.
+    copied: Vec<PathBuf>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Submodule {
+    path: PathBuf,
+    base: String,
 }
 
 /// A worktree, with the means to change it.
 pub struct Checkout<'a> {
     worktree: &'a Worktree,
     /// Git in the user's checkout.
-    repository: Git<'a>,
-    /// The `.git` folder that all worktrees share.
-    common_dir: PathBuf,
-    /// Found from the repository's side: the `.git` file in the worktree is the agent's to edit.
-    git_dir: PathBuf,
-    marker: PathBuf,
-    reference: String,
+    user: Git<'a>,
+    /// Git in the worktree, confined.
+    inside: Git<'a>,
+    secrets: Secrets,
 }
 
 impl<'a> Checkout<'a> {
-    pub fn of(worktree: &'a Worktree, signals: &'a Signals) -> Result<Self> {
-        let repository = Git::at(&worktree.repository).under(signals);
-        let common_dir = repository.folder().join(repository.run(&["rev-parse", "--git-common-dir"])?);
-        let name = worktree.path.file_name().context("a worktree needs a name")?;
-        Ok(Self {
-            worktree,
-            repository,
-            git_dir: common_dir.join("worktrees").join(name),
-            common_dir,
-            marker: worktree.path.with_added_extension("partial"),
-            reference: format!("refs/heads/{}", worktree.branch),
-        })
+    pub fn of(worktree: &'a Worktree, signals: &'a Signals, confine: Confine<'a>, secrets: Secrets) -> Self {
+        let user = Git::at(&worktree.repository).under(signals);
+        // If the worktree's `.git` is broken, git must not turn to a repository further up.
+        let above = worktree.path.parent().unwrap_or(&worktree.path);
+        let inside = user.moved_to(&worktree.path).env("GIT_CEILING_DIRECTORIES", above).confined(confine);
+        Self { worktree, user, inside, secrets }
     }
 
-    /// Makes the branch and the worktree, unless they are there.
-    pub fn make(&self) -> Result<()> {
-        let Worktree { repository, path, branch, base } = self.worktree;
-        if self.holds_work() {
-            return Ok(());
+    fn record(&self) -> Result<Option<Record>> {
+        let path = self.worktree.record_path();
+        match fs_err::read(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            read => serde_json::from_slice(&read?).with_context(|| format!("cannot read {}", path.display())),
         }
-        self.drop_stale_locks();
-        if self.repository.resolve(&self.reference)?.is_none() {
-            let base = base.as_deref().unwrap_or("HEAD");
-            let lack = if base == "HEAD" { "commit yet".into() } else { format!("branch {base}") };
-            ensure!(
-                self.repository.resolve(base)?.is_some(),
-                "{} has no {lack} to start from; make one, or set `worktree: false`",
-                repository.display()
-            );
-            self.repository.run(&["branch", "--no-track", "--create-reflog", branch, base])?;
-        }
-        self.clear()?;
-        let turn = self.take_turn();
-        self.repository.run(&["worktree", "add", "--no-checkout", &path.to_string_lossy(), branch])?;
-        drop(turn);
-        self.inside().run(&["reset", "--hard", "--quiet", "--no-recurse-submodules"])?;
-        Ok(fs_err::remove_file(&self.marker)?)
     }
 
-    /// Commits what is left, and only then removes the worktree.
-    pub fn finish(&self, message: &str) -> Result<Changes> {
-        let path = self.worktree.path.display();
-        let mut is_kept = false;
-        if self.holds_work() {
-            self.commit(message).with_context(|| format!("the work is still in {path}"))?;
-            is_kept = self.holds_repository()?;
-        }
-        // The work is safe by now, so files that resist deletion are no failure.
-        if !is_kept && self.clear().is_ok() {
-            _ = fs_err::remove_file(&self.marker);
-        }
-        let exists = self.repository.resolve(&self.reference)?.is_some();
-        let mut branch = exists.then(|| self.describe()).transpose()?;
-        if let Some(branch) = branch.as_mut().filter(|_| is_kept) {
-            branch.diffstat += &format!("\n\n{path} is kept: it holds other repositories.");
-        }
-        Ok(Changes { branch, ..Changes::default() })
-    }
-
-    fn holds_work(&self) -> bool {
-        self.worktree.path.exists() && !self.marker.exists()
-    }
-
-    /// Of a submodule or a clone, a commit records only the name of a commit, and no file.
-    fn holds_repository(&self) -> Result<bool> {
-        let folders = self.repository.run(&["ls-tree", "-rdz", &self.reference])?;
-        let mut links = folders.split('\0').filter_map(|entry| entry.strip_prefix("160000 ")?.split_once('\t'));
-        Ok(links.any(|(_, path)| self.worktree.path.join(path).join(".git").exists()))
-    }
-
-    /// Puts the worktree's files on the loop's branch, even if the agent has checked out another.
-    fn commit(&self, message: &str) -> Result<()> {
-        let (git, own) = (self.inside(), &self.reference);
-        self.drop_stale_locks();
-        git.run(&["add", "--all"])?;
-        let tree = git.run(&["write-tree"])?;
-        let mut parents = Vec::from_iter(git.resolve("HEAD")?.into_iter().chain(git.resolve(own)?));
-        parents.dedup();
-        if parents.len() == 1 && git.resolve(&format!("{own}^{{tree}}"))?.as_ref() == Some(&tree) {
-            return Ok(());
-        }
-        let mut args = match git.run(&["var", "GIT_COMMITTER_IDENT"]) {
-            Ok(_) => vec![],
-            Err(_) => vec!["-c", "user.name=Ralph", "-c", "user.email=ralph@localhost"],
-        };
-        args.extend(["commit-tree", "-m", message, &tree]);
-        args.extend(parents.iter().flat_map(|parent| ["-p", parent]));
-        git.run(&["update-ref", own, &git.run(&args)?]).map(drop)
-    }
-
-    /// What has come onto the branch since it was made.
-    fn describe(&self) -> Result<Branch> {
-        let history = self.repository.run(&["reflog", "show", "--format=%H", &self.reference, "--"])?;
-        let range = format!("{}..{}", history.lines().last().unwrap_or("HEAD"), self.reference);
-        let show = |args: &[&str]| {
-            let shown = self.repository.run(&[args, &["--no-color", &range, "--"]].concat());
-            shown.map(|shown| text::tail(&shown, OUTPUT_BYTES))
-        };
-        Ok(Branch {
-            name: self.worktree.branch.clone(),
-            commits: show(&["log", "--oneline", "--no-decorate"])?,
-            diffstat: show(&["diff", "--stat=72"])?,
-        })
-    }
-
-    /// No process of this loop is alive, so these locks of git's can only be leftovers.
-    fn drop_stale_locks(&self) {
-        let branch = self.common_dir.join(&self.reference);
-        for locked in [self.git_dir.join("index"), self.git_dir.join("HEAD"), branch] {
-            _ = fs_err::remove_file(locked.with_added_extension("lock"));
-        }
+    fn save(&self, record: &Record) -> Result<()> {
+        Ok(crate::disk::write_atomically(&self.worktree.record_path(), serde_json::to_vec(record)?)?)
     }
 
     /// Sets the marker, and deletes whatever there is of the worktree.
     fn clear(&self) -> Result<()> {
-        let remove = |folder: &PathBuf| folder.exists().then(|| fs_err::remove_dir_all(folder));
-        self.marker.parent().map(fs_err::create_dir_all).transpose()?;
-        fs_err::write(&self.marker, "")?;
-        let removed = remove(&self.worktree.path);
-        // `git worktree prune` would also drop the user's worktrees on disks that are unplugged.
-        let _turn = self.take_turn();
-        Ok(remove(&self.git_dir).into_iter().chain(removed).collect::<Result<(), _>>()?)
+        crate::disk::write_atomically(&self.worktree.marker(), "")?;
+        files::remove(&self.worktree.path)?;
+        self.unlink()
     }
 
-    /// `git worktree add` reads every other worktree's entry, and dies of one that is half written.
-    fn take_turn(&self) -> Option<File> {
-        File::open(&self.common_dir).ok().filter(|folder| folder.lock().is_ok())
+    /// Where the user's repository keeps its side of a linked worktree, which format 1 made.
+    fn linked_git_dir(&self) -> Result<PathBuf> {
+        let name = self.worktree.path.file_name().context("a worktree needs a name")?;
+        Ok(replica::common_dir(&self.worktree.repository)?.join("worktrees").join(name))
     }
 
-    fn inside(&self) -> Git<'_> {
-        self.repository.moved_to(&self.worktree.path).env("GIT_DIR", &self.git_dir).env("GIT_WORK_TREE", ".").online()
+    /// `git worktree prune` would also drop the user's worktrees on disks that are unplugged.
+    fn unlink(&self) -> Result<()> {
+        let linked = self.linked_git_dir()?;
+        // The repositories of its submodules may hold commits that are nowhere else.
+        if linked.join("modules").exists() { Ok(()) } else { files::remove(&linked) }
+    }
+}
+
+impl Worktree {
+    /// Whether the agent can work there. It takes no git to tell.
+    pub fn is_ready(&self) -> bool {
+        self.holds_work() && self.has_git_dir() && self.record_path().exists() && self.workdir().exists()
+    }
+
+    pub fn holds_work(&self) -> bool {
+        self.path.exists() && !self.marker().exists()
+    }
+
+    /// When the agent last moved its branch. It takes no git to tell.
+    pub fn branch_moved_at(&self) -> Option<SystemTime> {
+        let names = [self.branch.clone(), self.branch.replace('/', "-")];
+        names.iter().find_map(|name| self.path.join(".git").join(reference(name)).metadata().ok()?.modified().ok())
+    }
+
+    fn workdir(&self) -> PathBuf {
+        self.path.join(&self.folder)
+    }
+
+    fn has_git_dir(&self) -> bool {
+        files::is_folder(&self.path.join(".git"))
+    }
+
+    fn marker(&self) -> PathBuf {
+        self.path.with_added_extension("partial")
+    }
+
+    fn record_path(&self) -> PathBuf {
+        self.path.with_added_extension("json")
+    }
+}
+
+impl Record {
+    /// The paths of the worktree's repositories, from the innermost to the top.
+    fn repositories(&self) -> impl Iterator<Item = &Path> {
+        self.submodules.iter().map(|submodule| submodule.path.as_path()).chain([Path::new("")])
+    }
+}
+
+fn reference(branch: &str) -> String {
+    format!("refs/heads/{branch}")
+}
+
+fn short(commit: &str) -> &str {
+    commit.get(..12).unwrap_or(commit)
+}
+
+/// Git with a name to commit under, for a user who has given it none.
+fn with_identity<'a>(git: &Git<'a>) -> Result<Git<'a>> {
+    let has_one = git.output(&["var", "GIT_COMMITTER_IDENT"], b"")?.expect(&[0]).is_ok();
+    let fall_back = |git: Git<'a>, (key, value)| git.config(key, value);
+    Ok(if has_one { git.clone() } else { settings::FALLBACK_IDENTITY.into_iter().fold(git.clone(), fall_back) })
+}
+
+/// A few paths, for a sentence.
+fn named<P: AsRef<Path>>(paths: impl IntoIterator<Item = P>) -> String {
+    const SHOWN: usize = 5;
+    let names: Vec<String> = paths.into_iter().map(|path| path.as_ref().display().to_string()).collect();
+    match names.len().saturating_sub(SHOWN) {
+        0 => names.join(", "),
+        more => format!("{} and {more} more", names[..SHOWN].join(", ")),
     }
 }

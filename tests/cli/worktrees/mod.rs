@@ -1,11 +1,17 @@
 //! Each loop works on a branch of its own, and the user's checkout is left as it was.
 
+mod after;
+mod dependencies;
+mod repositories;
+mod results;
+mod start;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::support::{Test, assert_has, is_alive, put, wait_until};
+use crate::support::{Running, Test, assert_has, is_alive, put, wait_until};
 
 const COMMIT: &str = "git -c user.name=Agent -c user.email=agent@example.com commit -q";
 
@@ -25,6 +31,26 @@ fn branch(t: &Test, name: &str) -> String {
 /// How the task's branch differs from `main`, as git's letter and a path for each file.
 fn changes(t: &Test, code: &Path, name: &str) -> String {
     t.git(code, &format!("diff --name-status main {}", branch(t, name))).replace('\t', " ")
+}
+
+fn report(t: &Test, name: &str) -> String {
+    t.read(&t.ended(name, "report.md"))
+}
+
+/// A file as the task's branch has it.
+fn shown(t: &Test, code: &Path, name: &str, file: &str) -> String {
+    t.git(code, &format!("show {}:{file}", branch(t, name)))
+}
+
+/// Runs a script as the user, and returns what it printed.
+#[track_caller]
+fn sh(t: &Test, folder: &Path, script: &str) -> String {
+    let script = format!("git() {{ command git -c user.name=Test -c user.email=test@example.com \"$@\"; }}\n{script}");
+    Running::start(t.command("sh").args(["-ec", &script]).current_dir(folder)).finish().succeeds().stdout.trim().into()
+}
+
+fn kept(t: &Test, name: &str, path: &str) -> PathBuf {
+    t.outside("home/.local/state/ralph/kept").join(t.id(name)).join(path)
 }
 
 fn worktrees(t: &Test) -> Vec<PathBuf> {
@@ -120,7 +146,7 @@ fn filter(t: &Test, code: &Path, when: &str, script: &str) {
 const SLOW: &str = "echo $$ >filter; [ -e gates/checkout ] || exec sleep 600";
 
 #[test]
-fn a_git_that_is_killed_in_the_last_commit_loses_nothing() {
+fn a_git_that_is_killed_over_the_leftovers_loses_nothing() {
     let (t, code) = with_repository("echo new >new; touch \"$T/armed\"; promise");
     filter(&t, &code, "clean", "rm armed && kill -9 $PPID");
     t.note("task", "").until_idle().succeeds();
@@ -157,10 +183,9 @@ fn a_checkout_that_was_cut_short_is_made_again() {
 }
 
 #[test]
-fn uncommitted_work_survives_a_lost_journal_and_a_users_lock() {
+fn uncommitted_work_survives_a_lost_journal() {
     let (t, code) = with_repository("echo $N >$N; [ $N = 2 ] && promise; true");
     t.note("task", "max_iterations: 1").until_idle().exits(3);
-    t.git(&code, &format!("worktree lock {}", worktrees(&t)[0].display()));
     fs::remove_dir_all(t.outside("home/.local/state/ralph/vaults")).unwrap();
 
     t.answer(&t.request("task", 1), "Approved").until_idle().succeeds();
@@ -174,17 +199,6 @@ fn work_on_another_branch_still_reaches_the_loops_own() {
     ));
     t.note("task", "").until_idle().succeeds();
     assert_eq!(changes(&t, &code, "task"), "A one\nA two");
-}
-
-#[test]
-fn a_worktree_that_holds_another_repository_is_kept() {
-    let (t, _) =
-        with_repository(&format!("git init -q inner; cd inner; echo 1 >one; git add one; {COMMIT} -m one; promise"));
-    t.note("task", "").until_idle().succeeds();
-
-    let kept = &worktrees(&t)[0];
-    assert!(kept.join("inner/one").exists());
-    assert_has(t.read(&t.ended("task", "report.md")), kept.to_str().unwrap());
 }
 
 #[test]
@@ -205,16 +219,6 @@ fn a_setup_that_fails_costs_no_iteration() {
 
     t.assert_status("task", "needs_review", 0);
     assert_has(t.read(&t.request("task", 1)), "no such package");
-}
-
-#[test]
-fn a_follower_starts_from_its_predecessors_branch_and_answer() {
-    let (t, code) = with_repository("echo $NAME >$NAME; echo \"I made $NAME.\"; promise");
-    t.note("second", "after: '[[first]]'").note("first", "").until_idle().succeeds();
-
-    assert_eq!(changes(&t, &code, "second"), "A first\nA second");
-    assert_has(t.prompt("second", 1), "I made first.");
-    assert_has(t.read(&t.ended("second", "report.md")), "1 file changed");
 }
 
 #[test]

@@ -1,0 +1,35 @@
+//! Takes the values of copied files out of a job's result, which is shown in the vault.
+
+use crate::machine::outcome::{Check, JobResult};
+use crate::workspace::worktree::Mask;
+
+pub fn mask(result: &mut JobResult, mask: &Mask) {
+    if !mask.is_empty() {
+        for text in texts(result) {
+            *text = mask.apply(text).into_owned();
+        }
+    }
+}
+
+/// What an agent or a command of its own has written.
+fn texts(result: &mut JobResult) -> Vec<&mut String> {
+    fn output(check: &mut Option<Check>) -> impl Iterator<Item = &mut String> {
+        check.iter_mut().map(|check| &mut check.output)
+    }
+    match result {
+        JobResult::NeverStarted | JobResult::Lost => Vec::new(),
+        JobResult::Refused(cause) => vec![cause],
+        JobResult::Prepared(it) => {
+            output(&mut it.setup).chain(it.start.iter_mut().flat_map(|start| &mut start.remarks)).collect()
+        }
+        JobResult::Iterated(it) => {
+            let words = [&mut it.reply.answer, &mut it.reply.errors];
+            output(&mut it.check).chain(words).chain(&mut it.signals.question).collect()
+        }
+        JobResult::Audited(flaw) => flaw.iter_mut().collect(),
+        JobResult::Checked(check) => vec![&mut check.output],
+        JobResult::Collected(changes) => {
+            changes.branch.iter_mut().flat_map(|it| it.remarks.iter_mut().chain([&mut it.commits])).collect()
+        }
+    }
+}
