@@ -6,7 +6,7 @@ use chrono::TimeDelta;
 use ralph::disk::{Rename, WriteAt};
 use ralph::machine::claim::AnswerTags;
 use ralph::machine::outcome::{
-    Action, Changes, Check, Exit, Iteration, JobResult, Outcome, Progress, Reply, Trouble, Usage,
+    Action, Changes, Check, Exit, Iteration, JobResult, Outcome, Prepared, Progress, Reply, Trouble, Usage,
 };
 use ralph::machine::{LoopId, Time};
 use ralph::supervisor::{IterationJob, Job, JobEvent, JobId, Work};
@@ -121,7 +121,7 @@ impl World {
             }
             Work::Check(_) if self.supervisors.script.is_none() && self.one_in(8) => JobResult::Refused("no".into()),
             Work::Check(_) => JobResult::Checked(self.check(&job)),
-            Work::Prepare => JobResult::Prepared(Default::default()),
+            Work::Prepare => JobResult::Prepared(self.prepare(&job)),
             Work::Audit => JobResult::Audited(None),
             Work::Collect(_) => JobResult::Collected(Changes::default()),
         };
@@ -141,6 +141,13 @@ impl World {
         );
         self.supervisors.records.insert(job.id.loop_id.clone(), outcome.clone());
         self.supervisors.events.extend(is_attended.then_some(JobEvent::Ended { loop_id: job.id.loop_id, outcome }));
+    }
+
+    fn prepare(&mut self, job: &Job) -> Prepared {
+        let passes = self.supervisors.script.is_some() || !self.one_in(4);
+        self.witness.prepared(&job.id.loop_id, passes);
+        let setup = Check { exit: Exit::Code(i32::from(!passes)), output: HOSTILE.into() };
+        Prepared { setup: Some(setup), ..Prepared::default() }
     }
 
     fn iterate(&mut self, job: &Job, round: &IterationJob, task: usize, is_ended: bool) -> Iteration {
@@ -205,6 +212,12 @@ impl World {
 
     fn touch_note(&mut self, task: usize, act: Act) {
         self.tasks[task].is_solved = matches!(act, Act::Promise { is_true: true } | Act::MoveToDone { is_true: true });
+        let watched = self.tasks[task].watched.and_then(|file| self.files.path_of(file));
+        if let Some(path) = watched.filter(|_| matches!(act, Act::MoveToDone { .. } | Act::Promise { is_true: true })) {
+            let to = format!("/vault/Done/{}", ralph::note::name::file_name(&path));
+            self.tasks[task].was_in_done |= self.files.rename(&path, &to, Rename::NoReplace).is_ok();
+            return;
+        }
         let Some(path) = self.note_in(task, "Needs_Action").filter(|_| self.tasks[task].half_move.is_none()) else {
             return;
         };

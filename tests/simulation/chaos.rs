@@ -133,7 +133,8 @@ fn calm_down(run: &mut Run) {
     let notes = vault_state.vault.list("Needs_Action").unwrap().into_iter().filter(|entry| entry.name.ends_with(".md"));
     for note in notes.map(|entry| format!("Needs_Action/{}", entry.name)) {
         let reason = overview.held.iter().find(|held| *held.task == note).and_then(|held| held.reason.as_deref());
-        assert!(reason.is_some_and(|reason| reason.contains("already run")), "{note} is left: {reason:?}");
+        let is_explained = reason.is_some_and(|reason| reason.contains("already run") || reason.starts_with("after: "));
+        assert!(is_explained, "{note} is left: {reason:?}");
     }
 }
 

@@ -18,6 +18,10 @@ pub struct Task {
     /// An agent or a person has moved it to `Done/` since its last iteration began.
     pub was_in_done: bool,
     pub is_solved: bool,
+    /// Its `watch_file`, and the name in its `after`.
+    pub watched: Option<Inode>,
+    pub after: Option<String>,
+    pub needs_preparing: bool,
     /// It has been rewritten or renamed, and the engine has not seen that yet.
     pub is_unseen: bool,
     pub half_move: Option<HalfMove>,
@@ -45,6 +49,7 @@ impl World {
             self.files.remove(path);
         }
         let inode = self.files.write(path, WriteAt::Whole, text.as_bytes()).unwrap();
+        self.witness.saw_file(path);
         self.files.nodes[inode].is_precious = path.ends_with(".md");
         self.files.sync(path).and_then(|()| self.files.sync(folder)).unwrap();
         inode
@@ -59,6 +64,7 @@ impl World {
         self.files.make_folder(to.rsplit_once('/').unwrap().0).unwrap();
         let has_moved = self.files.rename(from, to, Rename::NoReplace).is_ok();
         self.files.sync("/vault").unwrap();
+        self.witness.saw_file(to);
         self.trace(format_args!("move {from} to {to}: {has_moved}"));
         has_moved
     }
@@ -76,8 +82,12 @@ impl World {
             |&task: &usize| self.tasks[task].live_loop.is_some() || self.note_in(task, "Needs_Action").is_some();
         let open: Vec<usize> = (0..self.tasks.len()).filter(is_open).collect();
         let task = self.dice.choice(&open).copied();
+        // A note may wait for ever for its predecessor, and must not keep new ones away.
+        let unblocked =
+            open.iter().map(|&task| &self.tasks[task]).filter(|it| it.after.is_none() || it.live_loop.is_some());
+        let unblocked = unblocked.count();
         match (self.dice.u32(..100), task) {
-            (0..20, _) | (_, None) if open.len() < MOST_OPEN_TASKS => self.drop_something(),
+            (0..20, _) | (_, None) if unblocked < MOST_OPEN_TASKS => self.drop_something(),
             (0..42, _) => self.answer_something(),
             (42..52, _) => self.flag("/vault"),
             (52..55, _) => self.revive(),
@@ -90,15 +100,25 @@ impl World {
 
     fn drop_something(&mut self) {
         let name = self.free_name();
-        let lines =
-            ["verify: it\n", "requires_approval: true\n", "workdir: x\n", "priority: high\n", "max_cost: 0.5\n"];
-        let front: String = lines
-            .into_iter()
-            .zip([2, 6, 3, 4, 6])
-            .filter(|&(_, chance)| self.one_in(chance))
-            .map(|(line, _)| line)
-            .collect();
-        self.drop_note(&name, &format!("max_iterations: 3\n{front}"));
+        let workdir = self.dice.choice(["x", "x", "/repository"]).unwrap();
+        let (earlier, watched) = (self.witness.some_name(&mut self.dice), format!("x/w{}.txt", self.tasks.len()));
+        let lines = [
+            (2, "verify: it".into()),
+            (6, "requires_approval: true".into()),
+            (2, format!("workdir: {workdir}")),
+            (4, "priority: high".into()),
+            (6, "max_cost: 0.5".into()),
+            (5, "setup: it".into()),
+            (6, format!("after: {earlier}")),
+            (6, format!("watch_file: {watched}")),
+        ];
+        let front: String =
+            lines.into_iter().filter(|(chance, _)| self.one_in(*chance)).map(|(_, line)| line + "\n").collect();
+        let watched = front.contains("watch_file").then(|| self.save(&format!("/vault/{watched}"), &watched, true));
+        let task = self.drop_note(&name, &format!("max_iterations: 3\n{front}"));
+        self.tasks[task].watched = watched;
+        self.tasks[task].after = front.contains("after").then_some(earlier);
+        self.tasks[task].needs_preparing = front.contains("setup") || front.contains("/repository");
     }
 
     /// A new name, or that of a task that has been filed in `Done/`.

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::TimeDelta;
+use itertools::Itertools;
 use ralph::machine::{Loop, Time};
+use ralph::note::name;
 use ralph::supervisor::{Job, Work};
 
 use crate::agents::Act;
@@ -26,6 +28,8 @@ pub struct Witness {
     pub turn_began: Inode,
     pub turn: u64,
     settled: BTreeSet<usize>,
+    /// The names under which a task has succeeded, or a person has put a note in `Done/`.
+    done_names: BTreeSet<String>,
 }
 
 #[derive(Default)]
@@ -35,6 +39,7 @@ struct Seen {
     /// The most iterations that people have allowed, and the most that one review may add.
     allowed: u32,
     allowance: u32,
+    is_prepared: bool,
     has_promised: bool,
     has_passed_check: bool,
     is_check_waived: bool,
@@ -79,6 +84,22 @@ impl Witness {
     pub fn reserve_name(&mut self, name: &str, task: usize) {
         self.names.insert(name.into(), task);
         self.settled.remove(&task);
+    }
+
+    /// The name of one of the latest tasks.
+    pub fn some_name(&self, dice: &mut fastrand::Rng) -> String {
+        let latest = self.names.iter().k_largest_by_key(5, |&(_, task)| task).map(|(name, _)| name.clone());
+        dice.choice(latest.collect::<Vec<_>>()).unwrap_or_default()
+    }
+
+    pub fn saw_file(&mut self, path: &str) {
+        if path.starts_with("/vault/Done/") {
+            self.done_names.insert(name::stem(path).into());
+        }
+    }
+
+    pub fn prepared(&mut self, id: &str, passes: bool) {
+        self.seen(id).is_prepared = passes;
     }
 
     pub fn allow(&mut self, id: &str, cap: u32) {
@@ -182,8 +203,17 @@ impl World {
         );
         self.tasks[task].was_in_done &=
             self.note_in(task, "Needs_Action").is_none() || self.tasks[task].half_move.is_some();
+        self.witness_preconditions(job, task);
         self.witness_steering(id);
         self.witness_limits(job);
+    }
+
+    fn witness_preconditions(&self, job: &Job, task: usize) {
+        let (id, task) = (job.id.loop_id.as_str(), &self.tasks[task]);
+        assert!(!task.needs_preparing || self.witness.loops[id].is_prepared, "{id} starts unprepared");
+        let has_followed = task.after.as_ref().is_none_or(|name| self.witness.done_names.contains(name));
+        assert!(has_followed, "{id} starts before {:?} has succeeded", task.after);
+        assert!(!job.call.policy.workdir.starts_with("/repository"), "{id} works in the user's checkout");
     }
 
     /// What lay there before the turn began is obeyed, whether or not an event has told of it.
@@ -252,6 +282,12 @@ impl World {
     /// The engine has put a file at this path.
     pub fn witness_file(&mut self, path: &str) {
         let node = &self.files.nodes[self.files.find(path).unwrap()];
+        if path.ends_with("/result.json") {
+            let result: serde_json::Value = serde_json::from_slice(&node.bytes).unwrap();
+            if result["status"] == "succeeded" {
+                self.witness.done_names.insert(name::stem(result["task"].as_str().unwrap()).into());
+            }
+        }
         if node.is_precious || !path.ends_with(".md") {
             return;
         }
@@ -268,9 +304,11 @@ impl World {
         self.witness_loop(id, task);
         let outcome = text.lines().find_map(|line| line.strip_prefix("status: ")).unwrap();
         let was_moved = self.tasks[task].was_in_done;
+        let watched = self.tasks[task].watched.and_then(|file| self.files.path_of(file));
         let seen = self.witness.seen(id);
         if outcome == "succeeded" && seen.outcome.is_none() {
             assert!(seen.has_promised || was_moved, "promise 4: {id} succeeds without a claim");
+            assert!(watched.is_none_or(|path| path.starts_with("/vault/Done/")), "promise 4: {id} succeeds unmoved");
             let is_checked = seen.is_check_waived || seen.has_passed_check;
             assert!(is_checked, "promise 4: {id} succeeds though its check fails");
         }

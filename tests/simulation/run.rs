@@ -28,7 +28,7 @@ impl Run {
         let ceilings =
             format!("max_iterations: {MOST_ITERATIONS}, iterations_per_hour: {MOST_PER_HOUR}, cost_per_day: 50");
         let config = format!(
-            "agent: it\nagents: {{it: {{command: [it]}}}}\nchecks: {{it: check}}\nceilings: {{{ceilings}}}\n{config}"
+            "agent: it\nagents: {{it: {{command: [it]}}}}\nchecks: {{it: check}}\nworkdirs: [/repository]\nceilings: {{{ceilings}}}\n{config}"
         );
         let mut run =
             Self { door: Door(Rc::new(RefCell::new(World::new(seed)))), engine: None, config, problems: Vec::new() };

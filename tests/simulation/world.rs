@@ -49,7 +49,7 @@ pub struct Door(pub Rc<RefCell<World>>);
 impl World {
     pub fn new(seed: u64) -> Self {
         let mut files = Files::new("2027-01-02T22:00:00Z".parse().unwrap());
-        for folder in ["/vault/Needs_Action", "/vault/x", "/host"] {
+        for folder in ["/vault/Needs_Action", "/vault/x", "/host", "/repository/.git/HEAD"] {
             files.make_folder(folder).and_then(|_| files.sync(folder)).unwrap();
         }
         let (tasks, supervisors, witness, operations, mishaps, is_dead, outage, latest) = Default::default();
