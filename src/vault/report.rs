@@ -23,6 +23,7 @@ pub fn render(state: &Loop, changes: &Changes, outcomes: &[Outcome], note: Optio
         summary(state, &status, note),
         changed(changes),
         kept(changes),
+        warnings(state),
         timeline(outcomes),
         runs(state, outcomes),
         replies(state),
@@ -54,10 +55,11 @@ fn summary(state: &Loop, status: &StatusFile, note: Option<&str>) -> String {
         Status::Failed => "Failed",
         _ => "Aborted",
     };
+    let estimate = if state.usage.is_estimate { " (an estimate)" } else { "" };
     let facts = [
         Some(format!("{} in {}", count(status.iteration, "iteration"), status.duration())),
         status.agent.as_deref().map(|agent| format!("agent {}", inline(agent))),
-        dollars(status.cost_usd).map(|cost| format!("cost {}", inline(&cost))),
+        dollars(status.cost_usd).map(|cost| format!("cost {}{estimate}", inline(&cost))),
         (state.usage.tokens > 0).then(|| count(state.usage.tokens, "token")),
         note.map(|path| link("note", &format!("../../{path}"))),
         state.has_begun().then(|| link("log", LOG)),
@@ -156,7 +158,7 @@ fn iteration(iteration: &Iteration, took: &str) -> String {
         Some(took.into()),
         dollars(reply.usage.cost_usd).map(|cost| inline(&cost)),
         (*exit != Exit::Code(0)).then(|| inline(&format!("the agent {exit}"))),
-        matches!(reply.trouble, Some(Trouble::UsageLimit { .. })).then(|| "hit a usage limit".into()),
+        reply.trouble.and_then(trouble).map(Into::into),
         (reply.wanted.is_some() || signals.question.is_some()).then(|| "ended to ask".into()),
         (signals.promise == Promise::Given).then(|| "gave its promise".into()),
     ];
@@ -166,6 +168,26 @@ fn iteration(iteration: &Iteration, took: &str) -> String {
     let blocks = texts.into_iter().flatten().filter(|text| !text.is_empty()).map(|text| format!("\n{}\n", block(text)));
     let result = iteration.check.as_ref().map(|result| format!("\n{}", check("The check", result)));
     format!("{}\n{}", facts.iter().flatten().join(" · "), blocks.chain(result).join(""))
+}
+
+fn trouble(trouble: Trouble) -> Option<&'static str> {
+    Some(match trouble {
+        Trouble::UsageLimit { .. } => "hit a usage limit",
+        Trouble::Outage => "met an outage",
+        Trouble::Login => "was not logged in",
+        Trouble::Unfit => "was too old",
+        Trouble::Unreadable => "could not be read",
+        Trouble::Overflow => "could not go on with its conversation",
+        Trouble::Budget => "reached its dollar limit",
+        Trouble::Failed => return None,
+    })
+}
+
+fn warnings(state: &Loop) -> String {
+    match &state.usage.warnings[..] {
+        [] => String::new(),
+        all => format!("## Warnings\n\n{}\n", all.iter().map(|warning| format!("- {}", inline(warning))).join("\n")),
+    }
 }
 
 fn check(name: &str, check: &Check) -> String {

@@ -15,6 +15,7 @@ mod processes;
 mod requests;
 mod setup;
 mod strays;
+mod trouble;
 mod vaults;
 mod worktrees;
 

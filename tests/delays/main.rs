@@ -5,6 +5,7 @@ mod strays;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod awake;
 mod time_limits;
 mod timers;
 

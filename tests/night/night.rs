@@ -22,6 +22,7 @@ fn twenty_tasks_succeed_with_no_request(mut rig: Rig) {
     rig.config["agents"] =
         json!({cli: {"command": ["sh", "-c", lingering, cli], "env": {"CLAUDE_CODE_MAX_RETRIES": "0"}}});
     rig.config["parallel"] = 2.into();
+    rig.config["on_event"] = json!(["sh", "-c", "cat >>\"$0\"", rig.path("events")]);
     rig.config["parallel_per_workdir"] = 2.into();
     if cli == "gemini" {
         // It would otherwise try for minutes, and with other models.
@@ -44,7 +45,8 @@ fn twenty_tasks_succeed_with_no_request(mut rig: Rig) {
         runs.push((status["task"].to_string(), read("report.md").unwrap()));
     }
     assert_eq!(runs.len(), TASKS, "{}", rig.read("vault/Ralph_State/Dashboard.md"));
-    assert!(!rig.read("events").contains("needs_"), "{}", rig.read("events"));
+    let events = rig.read("events");
+    assert!(events.contains("waiting") && !events.contains("needs_"), "{events}");
     for (number, met) in [
         (OUTAGE, "met an outage"),
         (RATE_LIMIT, "hit a usage limit"),
@@ -83,13 +85,20 @@ fn script(cli: &str) -> Vec<Value> {
         ),
     };
     // Enough to outlast the CLI's own retries.
-    let tries = if cli == "opencode" { 6 } else { 1 };
+    let (outage_tries, limit_tries) = match cli {
+        "codex" => (5, 1),
+        "opencode" => (6, 6),
+        _ => (1, 1),
+    };
     let scripts = [
         // Only the first conversation of that task has this text.
         ("much-too-long".into(), vec![say("Not yet."), overflow]),
         (cue(OVERFLOW), vec![run("printf %s-long much-too"), promise()]),
-        (cue(OUTAGE), [vec![outage; 2 * tries], vec![promise()]].concat()),
-        (cue(RATE_LIMIT), [vec![run("touch begun")], vec![fail(429, json!({})); tries], vec![promise()]].concat()),
+        (cue(OUTAGE), [vec![outage; 2 * outage_tries], vec![promise()]].concat()),
+        (
+            cue(RATE_LIMIT),
+            [vec![run("touch begun")], vec![fail(429, json!({})); limit_tries], vec![promise()]].concat(),
+        ),
         (cue(SPENT_QUOTA), vec![quota, promise()]),
         (String::new(), vec![promise()]),
     ];
