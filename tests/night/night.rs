@@ -69,7 +69,7 @@ fn script(cli: &str) -> Vec<Value> {
     let daily = json!({"@type": "type.googleapis.com/google.rpc.QuotaFailure", "violations": [{"quotaId": "PerDay"}]});
     let fail =
         |status: u16, error: Value| json!({"status": status, "error": error, "headers": {"retry-after-ms": "1"}});
-    let (outage, quota, overflow) = match cli {
+    let (outage, quota, mut overflow) = match cli {
         "codex" => (
             fail(503, json!({"code": "server_is_overloaded"})),
             fail(429, json!({"type": "usage_limit_reached"})),
@@ -84,6 +84,8 @@ fn script(cli: &str) -> Vec<Value> {
             fail(400, overflow),
         ),
     };
+    // The conversation is too long to be summarised as well.
+    overflow["side"] = true.into();
     // Enough to outlast the CLI's own retries.
     let (outage_tries, limit_tries) = match cli {
         "codex" => (5, 1),
@@ -91,6 +93,8 @@ fn script(cli: &str) -> Vec<Value> {
         _ => (1, 1),
     };
     let scripts = [
+        // Claude Code asks for a summary in these words, of less and less of the conversation.
+        ("Respond with TEXT ONLY".into(), vec![overflow.clone()]),
         // Only the first conversation of that task has this text.
         ("much-too-long".into(), vec![say("Not yet."), overflow]),
         (cue(OVERFLOW), vec![run("printf %s-long much-too"), promise()]),

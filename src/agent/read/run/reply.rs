@@ -17,6 +17,12 @@ impl Run {
     /// A CLI that has given its result has done its work, however it then has to be ended.
     pub fn exit(&self, exit: Exit) -> Exit {
         match exit {
+            // OpenCode exits 1 after any error, even one that it has got over.
+            Exit::Code(1)
+                if self.kind == Kind::OpenCode && self.failure.is_none() && !self.answer.text().is_empty() =>
+            {
+                Exit::Code(0)
+            }
             Exit::Code(_) | Exit::Signal(_) => exit,
             _ if !self.answer.text().is_empty() && self.given_up.is_none() => Exit::Code(0),
             _ if self.lingered => Exit::Code(self.failure.is_some().into()),
