@@ -105,7 +105,8 @@ fn anchor(keys: &mut Keys, vault_state: &VaultState) -> Result<()> {
             Some(here)
         }
         Some(typed) => Some(fs_err::canonicalize(crate::config::expand_home(Path::new(typed))).context("workdir")?),
-        None => Some(here).filter(|here| !here.starts_with(vault) && vault_state.project_repository(here).is_some()),
+        None if here.starts_with(vault) => None,
+        None => vault_state.project_repository(&here)?.map(|_| here),
     };
     keys.extend(workdir.map(|workdir| (Key::Workdir, workdir.display().to_string())));
     Ok(())

@@ -83,14 +83,20 @@ pub struct FolderEntry {
 }
 
 /// The top of the git checkout that a folder lies in. A `.git` that git would pass over is none.
-pub fn repository_top(disk: &dyn Disk, folder: &Path) -> Option<PathBuf> {
-    let is_top = |folder: &&Path| {
+pub fn repository_top(disk: &dyn Disk, folder: &Path) -> io::Result<Option<PathBuf>> {
+    for folder in folder.ancestors() {
         let git = folder.join(".git");
-        let is_pointer =
-            || disk.read(&git, 4096).is_ok_and(|file| file.is_some_and(|it| it.bytes.starts_with(b"gitdir:")));
-        matches!(disk.stat(&git), Ok(Some(_))) && (matches!(disk.stat(&git.join("HEAD")), Ok(Some(_))) || is_pointer())
-    };
-    folder.ancestors().find(is_top).map(Into::into)
+        let is_top = match disk.stat(&git)?.map(|meta| meta.kind) {
+            None => false,
+            Some(FileKind::File) => disk.read(&git, 4096)?.is_some_and(|file| file.bytes.starts_with(b"gitdir:")),
+            // One that is closed to this user is someone's repository all the same.
+            Some(FileKind::Folder | FileKind::Other) => !matches!(disk.stat(&git.join("HEAD")), Ok(None)),
+        };
+        if is_top {
+            return Ok(Some(folder.into()));
+        }
+    }
+    Ok(None)
 }
 
 impl Meta {

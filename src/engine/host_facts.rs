@@ -5,6 +5,7 @@ use std::io;
 use std::path::Path;
 
 use super::VaultState;
+use crate::machine::host::FolderFacts;
 use crate::machine::slot::Place;
 use crate::machine::task::Author;
 use crate::machine::{HostFacts, Loop};
@@ -41,8 +42,10 @@ impl VaultState {
         let named = |key: Key| keys.iter().filter_map(move |keys| keys.get(&key)).filter(move |it| !key.is_blank(it));
         let agents: BTreeSet<_> = named(Key::Agent).cloned().map(Some).chain([defaults.agent.clone()]).collect();
         let workdirs: BTreeSet<_> = named(Key::Workdir).chain(&defaults.workdir).collect();
-        let workdirs: BTreeMap<_, _> =
-            workdirs.into_iter().map(|it| (it.clone(), self.folder_facts(Path::new(it)))).collect();
+        // Whether a workdir gets a worktree depends on the vault's repository too.
+        let repository = self.vault_repository();
+        let look = |typed: &String| repository.clone().and_then(|_| self.folder_facts(Path::new(typed)));
+        let workdirs: BTreeMap<_, _> = workdirs.into_iter().map(|typed| (typed.clone(), look(typed))).collect();
         let listed = config.workdirs.iter().chain(config.projects.keys()).filter(|_| !workdirs.is_empty());
         let listed_workdirs = listed.flat_map(|folder| self.folder_facts(folder)).map(|it| it.path).collect();
         HostFacts {
@@ -55,7 +58,7 @@ impl VaultState {
             typed_here: Keys::new(),
             agents: agents.into_iter().map(|name| (name.clone(), self.agent_facts(&name))).collect(),
             workdirs,
-            vault: self.vault_facts(),
+            vault: FolderFacts { path: self.vault.root().into(), repository: repository.unwrap_or_default() },
             listed_workdirs,
             loops: &self.journaled.loops,
             defaults,

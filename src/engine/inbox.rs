@@ -128,7 +128,7 @@ impl VaultState {
         if let Some(filed_at) = &last.filed_at {
             earlier.still_filed = self.vault.identities_at(filed_at)?.into_iter().next().map(|(path, _)| path);
         }
-        if self.vault_facts().repository.is_some() {
+        if self.vault_repository().map_err(io::Error::other)?.is_some() {
             let changed = |folder: &str| self.vault.stat(folder).map(|meta| meta.map(|meta| meta.changed));
             let subfolder_changed = changed(last.filed_at.as_deref().map_or(DONE, name::parent))?;
             earlier.git = Some(GitFacts {

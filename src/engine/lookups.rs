@@ -17,6 +17,7 @@ use crate::vault::layout::{HISTORY, STATE};
 pub struct Lookups {
     is_on: bool,
     folders: Cache<PathBuf, Result<FolderFacts, String>>,
+    vault_repository: Cache<(), Result<Option<PathBuf>, String>>,
     agents: Cache<Option<String>, Result<AgentFacts, String>>,
     inner_vaults: Cache<String, bool>,
     history: RefCell<Option<Vec<LoopId>>>,
@@ -47,21 +48,22 @@ impl VaultState {
             {
                 return Err(format!("workdir: {} is not a folder with a UTF-8 name", path.display()));
             }
-            Ok(FolderFacts { repository: self.project_repository(&real), path: real })
+            Ok(FolderFacts { repository: self.project_repository(&real).map_err(fault)?, path: real })
         })
     }
 
     /// The repository that a folder lies in, unless that holds the home folder, as one of dotfiles does.
-    pub fn project_repository(&self, folder: &Path) -> Option<PathBuf> {
+    pub fn project_repository(&self, folder: &Path) -> io::Result<Option<PathBuf>> {
         let disk = self.vault.disk();
-        let home = || disk.resolve(&std::env::home_dir()?).ok().flatten();
-        disk::repository_top(disk, folder).filter(|top| !home().is_some_and(|home| home.starts_with(top)))
+        let Some(top) = disk::repository_top(disk, folder)? else { return Ok(None) };
+        let home = std::env::home_dir().map(|home| disk.resolve(&home)).transpose()?.flatten();
+        Ok(Some(top).filter(|top| !home.is_some_and(|home| home.starts_with(top))))
     }
 
-    pub(super) fn vault_facts(&self) -> FolderFacts {
-        let root = self.vault.root();
-        let look = || FolderFacts { path: root.into(), repository: disk::repository_top(self.vault.disk(), root) };
-        self.lookups.cached(&self.lookups.folders, root.into(), || Ok(look())).unwrap_or_else(|_| look())
+    /// The top of the checkout that the vault lies in.
+    pub(super) fn vault_repository(&self) -> Result<Option<PathBuf>, String> {
+        let look = || disk::repository_top(self.vault.disk(), self.vault.root()).map_err(|error| error.to_string());
+        self.lookups.cached(&self.lookups.vault_repository, (), look)
     }
 
     pub(super) fn agent_facts(&self, name: &Option<String>) -> Result<AgentFacts, String> {

@@ -53,6 +53,9 @@ impl<C: JobRunner> Engine<C> {
             timers.due_by(at);
         }
 
+        if old.verdict().is_none() && state.verdict().is_some() {
+            self.secure_claim(&facts)?;
+        }
         let job = self.prepare(&state, &effects)?;
         let old = self.record(&mut state, usage)?;
         live.timers = timers;
@@ -75,6 +78,12 @@ impl<C: JobRunner> Engine<C> {
             self.publish(&state, &folder, live)?;
         }
         Ok(())
+    }
+
+    /// A verdict may rest on a file's move, so a power cut must not undo the one and keep the other.
+    fn secure_claim(&self, facts: &Facts) -> std::io::Result<()> {
+        let arrived = facts.watched.as_ref().and_then(|watched| watched.arrived.as_ref());
+        arrived.map_or(Ok(()), |path| self.vault_state.vault.sync(name::parent(path)))
     }
 
     /// What has to happen before a step is recorded, or even if it cannot be.

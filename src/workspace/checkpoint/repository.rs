@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use crate::disk::{RealDisk, repository_top};
+use crate::log::OrLog;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Part {
@@ -48,6 +49,7 @@ pub fn is_ralphs_ref(path: &Path) -> bool {
 
 /// The `.git` folder of a repository that the workdir lies in, below its top.
 pub fn git_above(workdir: &Path) -> Option<PathBuf> {
-    let top = repository_top(&RealDisk::default(), workdir).filter(|top| top != workdir)?;
+    let top =
+        repository_top(&RealDisk::default(), workdir).or_log("find the repository")?.filter(|top| top != workdir)?;
     Some(top.join(".git")).filter(|git| git.is_dir())
 }
