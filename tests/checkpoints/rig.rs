@@ -59,7 +59,7 @@ impl Rig {
 
     /// Returns what is read-only to a guarded agent.
     pub fn begin(&mut self, id: &str) -> Vec<PathBuf> {
-        self.recorder.begin(&self.scope(id), TURN).unwrap()
+        self.recorder.begin(&self.scope(id), TURN).unwrap().unrecorded
     }
 
     /// Says whether there was progress.

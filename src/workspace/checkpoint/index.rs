@@ -43,6 +43,10 @@ impl Index {
         self.root.iter().map(|root| (BString::default(), root)).chain(below)
     }
 
+    pub fn listings(&self) -> impl Iterator<Item = (&BString, &Listing)> {
+        self.folders.iter()
+    }
+
     /// Sets or removes an entry. `replaced` is given what was at each path that this touches.
     pub fn set(&mut self, path: &BStr, entry: Option<Entry>, replaced: &mut dyn FnMut(&BStr, Option<Entry>)) {
         let old = self.swap(path, entry);

@@ -19,6 +19,7 @@
 
 mod area;
 mod author;
+mod briefing;
 mod capture;
 mod diff;
 mod entry;
@@ -40,6 +41,7 @@ mod watch;
 
 pub use area::{Checkpoints, Place};
 pub use author::{Activity, MOVED, moved_line};
+pub use briefing::Briefing;
 pub use capture::TooLarge;
 pub use history::{ChangedFile, History, Version};
 pub use prune::Limits;

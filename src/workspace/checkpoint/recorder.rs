@@ -5,23 +5,18 @@ use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use bstr::BString;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::area::{Area, Checkpoints, Place};
 use super::author::{Activity, Judge};
+use super::briefing::Briefing;
 use super::capture::Capture;
 use super::entry::{self, Change};
-use super::history::Net;
-use super::path;
 use super::prune::Limits;
 use super::repository::{self, Part};
 use super::store::{Event, LoopRecord, Round, Store, Window};
 use crate::log::OrLog;
-
-/// A sandbox pays for each read-only path, so more are named by their folders.
-const MOST_READ_ONLY: usize = 200;
 
 /// What is recorded for one loop.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -56,10 +51,10 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    /// Records what the work could destroy. Returns the paths of which there is no copy.
+    /// Records what the work could destroy.
     ///
     /// New contents are synced. That a window has opened is not: call `sync` once the work has begun.
-    pub fn begin(&mut self, scope: &Scope, turn: Turn) -> Result<Vec<PathBuf>> {
+    pub fn begin(&mut self, scope: &Scope, turn: Turn) -> Result<Briefing> {
         scope.checkpoints.finish_undoing().or_log("finish an undo");
         let opened = self.open_windows(scope, turn);
         if opened.is_err() && !self.open.is_empty() {
@@ -68,7 +63,7 @@ impl Recorder {
         opened
     }
 
-    fn open_windows(&mut self, scope: &Scope, turn: Turn) -> Result<Vec<PathBuf>> {
+    fn open_windows(&mut self, scope: &Scope, turn: Turn) -> Result<Briefing> {
         let mut place = scope.place.clone();
         if !place.is_worktree {
             place.git_above = repository::git_above(place.workdir.as_ref().unwrap_or(&scope.checkpoints.vault));
@@ -76,7 +71,7 @@ impl Recorder {
         let areas = scope.checkpoints.areas(&place);
         self.stores.retain(|pack, _| areas.iter().any(|area| area.pack == *pack));
         self.open.clear();
-        let mut exposed = Vec::new();
+        let mut briefing = Briefing::default();
         for area in areas {
             let store = self.store(&area.pack)?;
             let has_new_contents = store.locked(|store| {
@@ -86,7 +81,7 @@ impl Recorder {
                 let copied = capture.run(store)?;
                 close_abandoned(store, &area, &scope.loop_id)?;
                 let window = open(store, &area, scope, &place, turn)?;
-                exposed.extend(read_only(store, &area, &scope.loop_id)?);
+                briefing.add(store, &area, &scope.loop_id)?;
                 // The note was read a moment ago, and the agent is given its text.
                 Ok(copied.iter().any(|path| !window.notes.contains(path)))
             })?;
@@ -97,7 +92,7 @@ impl Recorder {
                 self.unsynced.insert(area.pack);
             }
         }
-        Ok(exposed)
+        Ok(briefing)
     }
 
     pub fn sync(&mut self) -> Result<()> {
@@ -200,26 +195,4 @@ fn close_abandoned(store: &mut Store, area: &Area, loop_id: &str) -> Result<()> 
 fn is_progress(area: &Area, change: &Change) -> bool {
     let absolute = area.absolute(&change.path);
     change.is_own && !matches!(repository::locate(&absolute), Some((_, Part::Object | Part::Bookkeeping)))
-}
-
-/// What is not recorded, but for what the loop has made itself.
-fn read_only(store: &Store, area: &Area, loop_id: &str) -> Result<Vec<PathBuf>> {
-    let mut paths: BTreeSet<BString> =
-        store.state.index.exposed.iter().filter(|it| !area.is_beside_notes(it)).cloned().collect();
-    if !paths.is_empty() {
-        let Net { own, .. } = Net::of(&store.rounds(loop_id)?);
-        paths.retain(|path| !own.contains_key(path));
-    }
-    while paths.len() > MOST_READ_ONLY {
-        // The area itself has to stay writable, and so does the inbox.
-        let is_open =
-            |folder: &[u8]| folder.is_empty() || area.note_folders.iter().any(|it| path::is_within(it, folder));
-        let counts = paths.iter().map(|path| BString::from(path::split(path).0)).filter(|it| !is_open(it)).counts();
-        let Some(&most) = counts.values().max() else { break };
-        let fullest: BTreeSet<_> =
-            counts.into_iter().filter(|&(_, count)| count * 2 > most).map(|(it, _)| it).collect();
-        paths.extend(fullest.iter().cloned());
-        paths.retain(|path| !path::parents(path).any(|folder| fullest.contains(folder)));
-    }
-    Ok(paths.iter().map(|path| area.absolute(path)).collect())
 }

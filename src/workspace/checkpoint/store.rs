@@ -73,6 +73,10 @@ pub struct State {
     pub loops: BTreeMap<String, LoopRecord>,
     /// The frames that hold each loop's rounds.
     frames: BTreeMap<String, Vec<u64>>,
+    /// When each loop's last window closed, and the value of `found` then.
+    pub last_closed: BTreeMap<String, (Nanos, u64)>,
+    /// How many entries have been set.
+    pub found: u64,
     /// How many loops have begun here.
     pub serial: u64,
 }
@@ -171,6 +175,7 @@ impl State {
     fn apply(&mut self, event: Event, frame: u64) {
         match event {
             Event::Found(path, entry) => {
+                self.found += 1;
                 self.serial = self.serial.max(entry.map_or(0, |entry| entry.since));
                 self.index.set(path.as_bstr(), entry, &mut |path: &BStr, old| {
                     for window in self.windows.values_mut() {
@@ -192,6 +197,7 @@ impl State {
             }
             Event::Closed(round) => {
                 self.windows.remove(&round.loop_id);
+                self.last_closed.insert(round.loop_id.clone(), (round.closed, self.found));
                 if !round.changes.is_empty() {
                     self.frames.entry(round.loop_id).or_default().push(frame);
                 }

@@ -4,3 +4,4 @@ mod crowd;
 mod disks;
 mod floods;
 mod storm;
+mod undo;
