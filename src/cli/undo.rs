@@ -12,11 +12,16 @@ use super::target::{self, Location, LoopName};
 use super::watch;
 use crate::engine::VaultState;
 use crate::machine::LoopId;
+use crate::machine::filing::LoopResult;
+use crate::machine::slot::Place;
+use crate::process::Signals;
 use crate::sandbox::AccessPolicy;
 use crate::sandbox::policy::ResolvedPolicy;
 use crate::text::{self, count, markdown};
 use crate::vault::Tick;
+use crate::vault::layout::{RESULT, ended_folder};
 use crate::workspace::checkpoint::{Recorder, Undone, Why, no_checkpoints};
+use crate::workspace::worktree;
 
 const MOST_NAMED_IN_REPORT: usize = 100;
 
@@ -116,6 +121,21 @@ impl Undo {
     }
 
     fn undo(&self, vault_state: &VaultState, id: &LoopId) -> Result<Account> {
+        let result: Option<LoopResult> = vault_state.vault.read_stored(&ended_folder(id).join(RESULT))?;
+        if let Some(LoopResult { place: Some(Place::Worktree { repository, .. }), branch, .. }) = result
+            && self.paths.is_empty()
+        {
+            // The vault's files are not trusted with the choice of a branch.
+            let name = format!("ralph/{id}");
+            let commit = branch.and_then(|branch| branch.commit);
+            let sentence = match worktree::discard(&repository, &name, commit.as_deref(), &Signals::install()?)? {
+                Some(kept) => format!("The branch {name} is discarded. Its commits are kept as {kept}."),
+                None => {
+                    format!("There is no branch {name} to discard. If it was merged, `git revert` takes that back.")
+                }
+            };
+            return Ok(Account { sentences: vec![sentence], ..Account::default() });
+        }
         let checkpoints = vault_state.store.checkpoints(&vault_state.vault);
         Ok(Account::of(&checkpoints.undo(id, &self.paths, &std::env::current_dir()?)?))
     }

@@ -11,6 +11,7 @@ use crate::log::OrLog;
 use crate::machine::{LoopId, Time};
 use crate::process::Waker;
 use crate::supervisor::{Job, JobEvent, JobId, JobRunner, Pool, Work};
+use crate::workspace::checkpoint::{Recorder, Turn};
 
 pub struct ConversationRunner {
     pool: Pool,
@@ -74,6 +75,14 @@ impl JobRunner for ConversationRunner {
             return self.conclude(job, String::new());
         }
         let prompt = std::mem::take(&mut round.prompt);
+        let turn = Turn { iteration: job.iteration, is_check: false, lock: None, is_told_to_end: &|| false };
+        let mut recorder = Recorder::default();
+        if let Err(error) = recorder.begin(&job.scope, turn).and_then(|_| recorder.sync())
+            && job.scope.place.copies
+        {
+            self.prompt = Some(Err(io::Error::other(format!("no checkpoint could be taken: {error:#}"))));
+            return;
+        }
         self.prompt = Some(fs_err::write(parked(&job.id), json_line(&job)).map(|()| prompt));
         self.open = Some(job);
     }

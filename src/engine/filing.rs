@@ -80,6 +80,7 @@ impl<C: JobRunner> Engine<C> {
                 file => (path, folder.join(file)),
             },
         };
+        self.vault_state.store.announce_move(from, self.now);
         vault.move_aside(from, &to).map(|to| Some(VaultPath::new(to)))
     }
 }

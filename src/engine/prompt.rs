@@ -66,7 +66,6 @@ impl Prompts {
             base => handover.base.as_deref(),
             commits => handover.commits.as_str(),
             remarks => Serde(&handover.remarks),
-            changed_by_others => Serde(&handover.changed_by_others),
             check => settings.verify.as_deref().map(|check| vault_state.config.command(check)),
             predecessors => Serde(&state.task.inherited),
             last_answer => handover.answer.as_str(),

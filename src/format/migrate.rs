@@ -54,6 +54,10 @@ pub fn migrate_loop(state: &mut Value) {
     state["last_job"] = gather(state, &["serial", "agent"]);
     state["last_job"]["since"] = take(state, "job_since");
     rename(state, "tally", "usage");
+    let stall = &mut state["usage"]["stall"];
+    let (quiet, is_confirmed) = (take(stall, "quiet"), take(stall, "confirmed") == true);
+    take(stall, "last_look");
+    stall["quiet"] = quiet.as_array().filter(|_| is_confirmed).map_or(0, Vec::len).into();
     rename(&mut state["handover"], "mishap", "last_error");
     state["phase"] = phase(take(state, "phase"));
 }

@@ -28,8 +28,6 @@ pub struct Handover {
     pub commits: String,
     /// What the agent should know about where it works, in sentences.
     pub remarks: Vec<String>,
-    /// Paths in the workdir that others have changed since the last iteration.
-    pub changed_by_others: Vec<String>,
     /// The MCP servers that did not start in the last run.
     pub missing_servers: Vec<String>,
     /// How the last job went wrong.

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Time;
-use super::outcome::{Check, Progress, Reply};
+use super::outcome::{Check, Reply};
 use crate::note::Settings;
 use crate::text;
 
@@ -36,18 +36,14 @@ pub struct LoopUsage {
     pub stall: Stall,
 }
 
-/// Looking at a large workdir takes time, so it is done only when a stall could be complete.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Stall {
-    /// From when to when the agent ran, in each iteration since the last known progress.
-    pub quiet: Vec<(Time, Time)>,
-    /// A look has shown that nothing changed in all of those.
-    confirmed: bool,
+    /// How many iterations in a row have changed nothing.
+    quiet: u32,
     /// The note has changed during the running iteration.
     note_changed: bool,
     check: Option<u64>,
-    pub last_look: Progress,
 }
 
 impl LoopUsage {
@@ -84,12 +80,7 @@ impl LoopUsage {
 
 impl Stall {
     pub fn is_complete(&self, stall_after: u32) -> bool {
-        self.confirmed && stall_after > 0 && self.quiet.len() >= stall_after as usize
-    }
-
-    /// Whether the next iteration should end with a look at the workdir.
-    pub fn wants_look(&self, stall_after: u32) -> bool {
-        stall_after > 0 && self.quiet.len() + 1 >= stall_after as usize
+        stall_after > 0 && self.quiet >= stall_after
     }
 
     pub fn note_changed(&mut self, in_iteration: bool) {
@@ -98,25 +89,15 @@ impl Stall {
     }
 
     pub fn reset(&mut self) {
-        self.quiet.clear();
-        self.confirmed = false;
+        self.quiet = 0;
     }
 
-    pub fn record(&mut self, ran: (Time, Time), check: Option<&Check>, look: Option<&Progress>, stall_after: u32) {
+    pub fn record(&mut self, has_changed: Option<bool>, check: Option<&Check>, stall_after: u32) {
         let check = check.map(result);
         let check_changed = self.check.is_some() && self.check != check;
         self.check = check;
-        self.quiet.push(ran);
-        self.confirmed = look.is_some_and(|look| look.changed_at.is_none());
-        if let Some(look) = look {
-            // Whatever the clocks say, a change that was found clears at least the first.
-            if let Some(changed_at) = look.changed_at {
-                let cleared = self.quiet.partition_point(|&(began, _)| began <= changed_at).max(1);
-                self.quiet.drain(..cleared);
-            }
-            self.last_look = look.clone();
-        }
-        if std::mem::take(&mut self.note_changed) || check_changed || stall_after == 0 {
+        self.quiet += 1;
+        if std::mem::take(&mut self.note_changed) || check_changed || has_changed != Some(false) || stall_after == 0 {
             self.reset();
         }
     }

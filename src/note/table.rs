@@ -151,6 +151,14 @@ define_keys! {
         trust: Approved,
         loosens: changed,
     }
+    Checkpoints {
+        checkpoints: bool = true,
+        help: "Record the workdir around each iteration, so that it can be undone [default: true]",
+        form: Switch,
+        parse: value::boolean,
+        trust: Approved,
+        loosens: |&old, &new| old && !new,
+    }
     Context {
         context: Context = Context::Fresh,
         help: "fresh, or resume to keep the agent's conversation",

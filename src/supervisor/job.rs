@@ -11,6 +11,7 @@ use crate::agent::Call;
 use crate::machine::LoopId;
 use crate::machine::facts::JobQueue;
 use crate::machine::outcome::Outcome;
+use crate::workspace::checkpoint::Scope;
 use crate::workspace::worktree::Worktree;
 
 /// Gets jobs done. Each `start` and `recover` is answered by exactly one [`JobEvent::Ended`].
@@ -53,6 +54,8 @@ pub struct JobId {
 pub struct Job {
     pub id: JobId,
     pub work: Work,
+    /// The latest iteration of its loop.
+    pub iteration: u32,
     /// The agent. A check is confined as its shell is, and both run in its policy's workdir.
     pub call: Call,
     pub worktree: Option<Worktree>,
@@ -64,8 +67,8 @@ pub struct Job {
     pub log: PathBuf,
     /// Where the agent's own stream is kept, in a folder that exists.
     pub raw: PathBuf,
-    /// Paths in the workdir whose changes are not the agent's work.
-    pub unseen: Vec<PathBuf>,
+    /// What is recorded around the work.
+    pub scope: Scope,
     pub workdir_lock: Option<WorkdirLock>,
     /// Arguments for `srun`, if agents and checks run on a cluster.
     pub slurm: Option<Vec<String>>,

@@ -17,6 +17,7 @@ use crate::machine::outcome::{JobResult, Outcome};
 use crate::platform;
 use crate::process::Signals;
 use crate::process::tree;
+use crate::workspace::checkpoint::Recorder;
 
 #[derive(Serialize, Deserialize)]
 pub enum Instruction {
@@ -62,6 +63,7 @@ pub fn supervise(log: Option<&Path>) -> Result<()> {
         rustix::process::setsid()?;
     }
     platform::adopt_orphans()?;
+    let mut recorder = Recorder::default();
     let mut instructions = io::stdin().lock().lines();
     while !signals.told_to_end() {
         signals.set_idle(true);
@@ -71,8 +73,8 @@ pub fn supervise(log: Option<&Path>) -> Result<()> {
         let _span = log::enter_loop(&instruction.job_id().loop_id);
         let (outcome, takes_more) = match instruction {
             Instruction::Run { job, ticket } if job.is_for_cluster() => (slurm::relay(job, &ticket, &signals), true),
-            Instruction::Run { job, ticket } => (run(&job, &ticket, false, &signals), true),
-            Instruction::RunOnNode { job, ticket } => (run(&job, &ticket, true, &signals), false),
+            Instruction::Run { job, ticket } => (run(&job, &ticket, false, &signals, &mut recorder), true),
+            Instruction::RunOnNode { job, ticket } => (run(&job, &ticket, true, &signals, &mut recorder), false),
             Instruction::Recover { id, ticket, end_it } => (recover(&id, &ticket, end_it, &signals), true),
         };
         platform::set_mark(None);
@@ -93,7 +95,7 @@ pub fn tell(message: &Message) {
     io::stdout().write_all(json_line(message).as_bytes()).or_log("tell the watcher");
 }
 
-fn run(job: &Job, ticket: &str, on_node: bool, signals: &Signals) -> Result<Outcome> {
+fn run(job: &Job, ticket: &str, on_node: bool, signals: &Signals, recorder: &mut Recorder) -> Result<Outcome> {
     let taken = Lock::take(&job.id.lock, signals, || {}).and_then(|lock| Ok((lock.take_ticket(ticket)?, lock)));
     let (lock, _presence) = match taken {
         Ok((true, lock)) => (lock, on_node.then(|| slurm::arrive(&job.id, signals)).transpose()?),
@@ -103,7 +105,7 @@ fn run(job: &Job, ticket: &str, on_node: bool, signals: &Signals) -> Result<Outc
         Err(error) => return Ok(unrecorded(&job.id, JobResult::Refused(error.to_string()))),
     };
     platform::set_mark(Some(job.id.mark));
-    let outcome = work::perform(job, &lock, signals);
+    let outcome = work::perform(job, &lock, signals, recorder);
     record(&job.id, &outcome);
     platform::set_mark(None);
     Ok(outcome)

@@ -1,5 +1,4 @@
 //! Where a loop works: its worktree, and what it has changed there.
 
 pub mod checkpoint;
-pub mod survey;
 pub mod worktree;

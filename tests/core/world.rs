@@ -137,11 +137,10 @@ impl World {
             number: self.state.usage.iteration,
             agent: "claude".into(),
             exit,
-            agent_ended_at: self.now,
             reply: Reply { answer: answer.into(), ..Reply::default() },
             signals: AnswerTags::read(answer, "TASK_COMPLETE"),
             check,
-            progress: None,
+            has_changed: None,
         }))
     }
 

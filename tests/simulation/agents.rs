@@ -6,7 +6,7 @@ use chrono::TimeDelta;
 use ralph::disk::{Rename, WriteAt};
 use ralph::machine::claim::AnswerTags;
 use ralph::machine::outcome::{
-    Action, Changes, Check, Exit, Iteration, JobResult, Outcome, Prepared, Progress, Reply, Trouble, Usage,
+    Action, Changes, Check, Exit, Iteration, JobResult, Outcome, Prepared, Reply, Trouble, Usage,
 };
 use ralph::machine::{LoopId, Time};
 use ralph::supervisor::{IterationJob, Job, JobEvent, JobId, Work};
@@ -182,16 +182,15 @@ impl World {
             Act::Work | Act::Idle | Act::MoveToDone { .. } => {}
         }
         self.witness_act(job, task, act);
-        let changed_at = (act != Act::Idle).then_some(self.files.now);
+        let has_changed = Some(act != Act::Idle);
         Iteration {
             number: round.number,
             agent: job.call.agent.name.clone(),
             exit,
-            agent_ended_at: self.files.now,
             signals: AnswerTags::read(&reply.answer, &round.promise),
             reply,
             check: round.check.as_ref().filter(|_| !is_ended).map(|_| self.check(job)),
-            progress: round.look.as_ref().map(|_| Progress { changed_at, ..Progress::default() }),
+            has_changed,
         }
     }
 

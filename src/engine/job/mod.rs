@@ -2,6 +2,7 @@
 
 mod call;
 mod policy;
+mod scope;
 mod worktree;
 
 use anyhow::{Context, Result, bail};
@@ -13,8 +14,7 @@ use crate::machine::pipeline::{ProofStep, Stage};
 use crate::machine::{Facts, Loop, local};
 use crate::note::Settings;
 use crate::supervisor::{IterationJob, Job, JobId, Limits, Work, WorkdirLock};
-use crate::vault::layout::{DONE, HISTORY, INBOX, LOG, STATE};
-use crate::workspace::survey::Look;
+use crate::vault::layout::LOG;
 
 impl<C> Engine<C> {
     pub(super) fn job(&self, state: &Loop, id: JobId, facts: &Facts) -> Result<Job> {
@@ -30,18 +30,19 @@ impl<C> Engine<C> {
             ("RALPH_LOOP_ID", state.id.to_string()),
             ("RALPH_ITERATION", state.usage.iteration.to_string()),
         ];
-        let own =
-            [INBOX, DONE, STATE, HISTORY, ".obsidian", ".stfolder", ".stversions"].map(|folder| vault.path(folder));
+        let mut call = self.call(state, &settings)?;
+        call.policy.has_checkpoints = settings.checkpoints;
         Ok(Job {
             work: self.work(state, &settings, facts)?,
-            call: self.call(state, &settings)?,
+            iteration: state.usage.iteration,
+            call,
             worktree: self.worktree(state, &settings),
             setup: self.setup(&settings),
             env: env.map(|(name, value)| (name.into(), value)).into(),
             limits: Limits { timeout: settings.timeout, idle_timeout: settings.idle_timeout },
             log: vault.path(&vault.loop_folder(&state.id)?.join(LOG)),
             raw: store.raw(&state.id, state.last_job.serial),
-            unseen: own.into_iter().chain([store.home().into()]).collect(),
+            scope: self.vault_state.scope(state, &settings),
             workdir_lock: self.workdir_lock(state),
             slurm: if let Launcher::Slurm { args } = &config.launcher { Some(args.clone()) } else { None },
             id,
@@ -64,7 +65,7 @@ impl<C> Engine<C> {
 
     fn iteration_job(&self, state: &Loop, settings: &Settings, facts: &Facts) -> Result<IterationJob> {
         let Whereabouts::Here { note: Ok(note), .. } = &facts.note else { bail!("its note is not there") };
-        let (number, stall) = (state.usage.iteration, &state.usage.stall);
+        let number = state.usage.iteration;
         let agent = state.last_job.agent.as_deref().unwrap_or_default();
         Ok(IterationJob {
             number,
@@ -72,9 +73,6 @@ impl<C> Engine<C> {
             prompt: self.vault_state.prompt(&self.prompts, state, settings, note)?,
             promise: settings.completion_promise.clone(),
             check: self.command(&settings.verify),
-            look: stall
-                .wants_look(settings.stall_after)
-                .then(|| Look { earlier: stall.quiet.clone(), last: stall.last_look.clone() }),
             answered: None,
         })
     }

@@ -21,7 +21,6 @@ impl<C> Engine<C> {
         let (title, outcome) = (text::one_line(&state.task.title, 72), Status::from(verdict.status));
         let id = &state.id;
         CollectJob {
-            since: state.usage.first_began,
             commit_message: format!("{title}\n\nCommitted by Ralph: the loop {id} left this uncommitted ({outcome})."),
             kept: self.vault_state.store.home().join("kept").join(id.as_str()),
         }

@@ -57,13 +57,12 @@ pub struct Iteration {
     pub number: u32,
     pub agent: String,
     pub exit: Exit,
-    /// When the agent's last process was gone, by the filesystem's clock.
-    pub agent_ended_at: Time,
     pub reply: Reply,
     pub signals: AnswerTags,
     pub check: Option<Check>,
-    /// Present if the job asked for a look at the workdir.
-    pub progress: Option<Progress>,
+    /// Whether the agent changed any content in the workdir, if that is known.
+    #[serde(default)]
+    pub has_changed: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,7 +1,6 @@
 //! Iterate: one run of the agent, and then the check.
 
 use super::{Claim, Claimant, Stage};
-use crate::machine::Time;
 use crate::machine::claim::Promise;
 use crate::machine::outcome::{Exit, Interruption, Iteration, JobResult, Outcome, Trouble};
 use crate::machine::request::Ask;
@@ -39,17 +38,12 @@ impl Step<'_> {
     }
 
     /// `verify` is the check that the job ran.
-    pub(super) fn iterated(
-        &mut self,
-        output: Result<Box<Iteration>, Interruption>,
-        verify: &Option<String>,
-        began: Time,
-    ) -> Flow {
+    pub(super) fn iterated(&mut self, output: Result<Box<Iteration>, Interruption>, verify: &Option<String>) -> Flow {
         let (promised, check) = match output {
             Ok(iteration) => {
                 let check = iteration.check.clone().filter(|_| *verify == self.settings().verify);
                 let promised = iteration.signals.promise == Promise::Given;
-                self.take_iteration(*iteration, began, self.is_claimed(promised));
+                self.take_iteration(*iteration, self.is_claimed(promised));
                 (promised, check)
             }
             Err(Interruption::Lost) => {
@@ -67,8 +61,8 @@ impl Step<'_> {
         }
     }
 
-    fn take_iteration(&mut self, iteration: Iteration, began: Time, is_claimed: bool) {
-        let Iteration { exit, reply, signals, check, progress, agent_ended_at, .. } = iteration;
+    fn take_iteration(&mut self, iteration: Iteration, is_claimed: bool) {
+        let Iteration { exit, reply, signals, check, has_changed, .. } = iteration;
         if self.take_trouble(&reply, is_claimed) {
             return;
         }
@@ -78,7 +72,7 @@ impl Step<'_> {
         state.handover.session = reply.session;
         state.requests.pending_ask = reply.wanted.map(Ask::Action).or(signals.question.map(Ask::Question));
         if state.requests.pending_ask.is_none() || is_claimed {
-            state.usage.stall.record((began, agent_ended_at), check.as_ref(), progress.as_ref(), stall_after);
+            state.usage.stall.record(has_changed, check.as_ref(), stall_after);
         } else {
             state.usage.iteration -= 1;
         }

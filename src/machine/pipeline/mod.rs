@@ -58,10 +58,10 @@ impl Step<'_> {
         let Some(outcome) = self.facts.outcome.take() else { return Flow::Done };
         self.state.phase = Phase::Ready;
         self.account(&stage, &outcome);
-        let Outcome { result, started_at, .. } = outcome;
+        let result = outcome.result;
         match stage {
             Stage::Prepare => self.prepared(result.output(JobResult::try_as_prepared)),
-            Stage::Iterate { verify } => self.iterated(result.output(JobResult::try_as_iterated), &verify, started_at),
+            Stage::Iterate { verify } => self.iterated(result.output(JobResult::try_as_iterated), &verify),
             Stage::Prove { claim, step } => self.proved(claim, step, result),
         }
     }

@@ -8,15 +8,11 @@ use serde::{Deserialize, Serialize};
 use super::Worker;
 use super::prepare::in_worktree;
 use crate::log::OrLog;
-use crate::machine::Time;
 use crate::machine::outcome::Changes;
-use crate::workspace::survey;
 use crate::workspace::worktree::kept;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CollectJob {
-    /// When the first iteration began.
-    pub since: Option<Time>,
     /// For what is uncommitted in a worktree.
     pub commit_message: String,
     /// The folder for what the loop made and no commit holds.
@@ -47,8 +43,6 @@ impl Worker<'_> {
                 in_worktree(job, worktree, self.signals, |it| it.finish(&collect.commit_message, &collect.kept, &memo))
             };
             changes.branch = persist(finish)?;
-        } else if let Some(since) = collect.since {
-            changes = survey::changes(&job.call.policy.workdir, &job.unseen, since);
         }
         changes.kept = kept::list(&collect.kept).or_log("list what is kept").flatten();
         Ok(changes)

@@ -1,14 +1,20 @@
-//! One iteration: the agent, a look for progress, and the check.
+//! One iteration: the agent and then the check, each between two checkpoints.
+
+use std::borrow::Cow;
+use std::path::PathBuf;
 
 use anyhow::Result;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::Worker;
+use crate::log::OrLog;
 use crate::machine::Time;
 use crate::machine::claim::AnswerTags;
 use crate::machine::outcome::{ANSWER_BYTES, Exit, Iteration, OUTPUT_BYTES, Reply};
 use crate::text;
-use crate::workspace::survey::{self, Look};
+use crate::text::markdown::fenced;
+use crate::workspace::checkpoint::Briefing;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct IterationJob {
@@ -18,24 +24,26 @@ pub struct IterationJob {
     pub prompt: String,
     pub promise: String,
     pub check: Option<String>,
-    pub look: Option<Look>,
     /// In a conversation the agent has run already: since this time, and with this answer.
     pub answered: Option<(Time, String)>,
 }
 
 impl Worker<'_> {
-    pub(super) fn iterate(&mut self, round: &IterationJob, started_at: Time) -> Result<Iteration> {
+    pub(super) fn iterate(&mut self, round: &IterationJob) -> Result<Iteration> {
         let job = self.job;
         // An agent whose claim could never be checked is not worth paying for.
         round.check.as_ref().map(|check| job.call.check(check)).transpose()?;
-        let (exit, mut reply) = match &round.answered {
-            None => self.agent(round)?,
+        let ((exit, mut reply), has_changed) = match &round.answered {
+            None => {
+                let (ran, has_changed) = self.recorded(false, |it, briefing| it.agent(&it.briefed(round, briefing)))?;
+                (ran?, has_changed)
+            }
             Some((_, answer)) => {
                 self.log.line(&format!("{}\n{answer}", round.heading));
-                (Exit::Code(0), Reply { answer: answer.clone(), ..Reply::default() })
+                ((Exit::Code(0), Reply { answer: answer.clone(), ..Reply::default() }), self.end_checkpoint(None))
             }
         };
-        let agent_ended_at = self.lock.now();
+        reply.acted |= has_changed == Some(true);
         if exit != Exit::Code(0) {
             self.log.line(&format!("── The agent {exit}"));
         }
@@ -43,11 +51,29 @@ impl Worker<'_> {
         reply.answer = text::tail(reply.answer.trim(), ANSWER_BYTES);
         reply.errors = text::tail(reply.errors.trim(), OUTPUT_BYTES);
         let goes_on = !self.signals.told_to_end();
-        let look = round.look.as_ref().filter(|_| goes_on);
-        let ran = (started_at, agent_ended_at);
-        let progress = look.map(|look| survey::progress(&job.call.policy.workdir, &job.unseen, look, ran));
-        let check = round.check.as_ref().filter(|_| goes_on).map(|check| self.check("Check", check));
+        let check = round
+            .check
+            .as_ref()
+            .filter(|_| goes_on)
+            .and_then(|check| self.recorded_check(check).or_log("run the check"));
         let agent = job.call.agent.name.clone();
-        Ok(Iteration { number: round.number, agent, exit, agent_ended_at, reply, signals, check, progress })
+        Ok(Iteration { number: round.number, agent, exit, reply, signals, check, has_changed })
+    }
+
+    /// Adds to the prompt what only the checkpoint could find out.
+    fn briefed<'r>(&self, round: &'r IterationJob, briefing: &Briefing) -> Cow<'r, IterationJob> {
+        if briefing.changed_by_others.is_empty() {
+            return Cow::Borrowed(round);
+        }
+        let name = |path: &PathBuf| {
+            text::spelt_out(&path.strip_prefix(&self.job.call.policy.workdir).unwrap_or(path).to_string_lossy())
+        };
+        let prompt = format!(
+            "{}\n\nSince your last iteration, someone else has written these files. Read them again before you rely on \
+             them, and keep those changes:\n\n{}\n",
+            round.prompt.trim_end(),
+            fenced(&briefing.changed_by_others.iter().map(name).join("\n"))
+        );
+        Cow::Owned(IterationJob { prompt, ..round.clone() })
     }
 }

@@ -6,6 +6,7 @@ mod collect;
 mod iterate;
 mod masking;
 mod prepare;
+mod record;
 
 use std::process::Command;
 
@@ -17,27 +18,27 @@ pub use iterate::IterationJob;
 use super::job::{Job, Work};
 use super::lock::Lock;
 use super::output_log::OutputLog;
-use crate::machine::Time;
 use crate::machine::outcome::{JobResult, Outcome};
 use crate::process::{Child, Signals};
+use crate::workspace::checkpoint::Recorder;
 use crate::workspace::worktree::{Mask, setup};
 
 struct Worker<'a> {
     job: &'a Job,
-    lock: &'a Lock,
     signals: &'a Signals,
-    log: OutputLog,
+    log: &'a mut OutputLog,
+    recorder: &'a mut Recorder,
 }
 
-pub fn perform(job: &Job, lock: &Lock, signals: &Signals) -> Outcome {
+pub fn perform(job: &Job, lock: &Lock, signals: &Signals, recorder: &mut Recorder) -> Outcome {
     let started_at = match &job.work {
         Work::Iterate(IterationJob { answered: Some((since, _)), .. }) => *since,
         _ => lock.now(),
     };
     let job = &*prepare::opened_for_git(job);
     let mask = job.worktree.as_ref().map(Mask::of).unwrap_or_default();
-    let mut worker = Worker { job, lock, signals, log: OutputLog::new(&job.log, mask.clone()) };
-    let mut result = match worker.run(started_at) {
+    let mut worker = Worker { job, signals, log: &mut OutputLog::new(&job.log, mask.clone()), recorder };
+    let mut result = match worker.run() {
         // Git may have been cut short, and what it was doing can be done again.
         Err(_) | Ok(JobResult::Audited(_) | JobResult::Collected(_)) if signals.told_to_end() => {
             JobResult::NeverStarted
@@ -55,7 +56,7 @@ pub fn perform(job: &Job, lock: &Lock, signals: &Signals) -> Outcome {
 }
 
 impl Worker<'_> {
-    fn run(&mut self, started_at: Time) -> Result<JobResult> {
+    fn run(&mut self) -> Result<JobResult> {
         let job = self.job;
         let _slot = job.workdir_lock.as_ref().map(|lock| lock.take(self.signals)).transpose()?;
         if !matches!(job.work, Work::Prepare | Work::Collect(_)) {
@@ -64,10 +65,10 @@ impl Worker<'_> {
         Ok(match &job.work {
             _ if self.signals.told_to_end() => JobResult::NeverStarted,
             Work::Prepare => JobResult::Prepared(self.prepare()?),
-            Work::Iterate(round) => JobResult::Iterated(Box::new(self.publishing(|it| it.iterate(round, started_at))?)),
+            Work::Iterate(round) => JobResult::Iterated(Box::new(self.publishing(|it| it.iterate(round))?)),
             Work::Audit => JobResult::Audited(self.audit()),
-            Work::Check(check) => JobResult::Checked(self.check("Check", check)),
-            Work::Collect(collect) => JobResult::Collected(self.collect(collect)?),
+            Work::Check(check) => JobResult::Checked(self.recorded_check(check)?),
+            Work::Collect(collect) => JobResult::Collected(self.collect_and_list(collect)?),
         })
     }
 
