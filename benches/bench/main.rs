@@ -1,5 +1,6 @@
 //! Ralph beside its peers and the machine's floor, in one run. Arguments pick measures by name.
 
+mod checkpoints;
 mod peers;
 mod scale;
 mod speed;
@@ -7,7 +8,7 @@ mod stage;
 mod stand_in;
 mod table;
 
-const MEASURES: [(&str, fn()); 11] = [
+const MEASURES: [(&str, fn()); 12] = [
     ("drop", speed::drop_to_start),
     ("gap", speed::gap),
     ("rest", speed::at_rest),
@@ -16,6 +17,7 @@ const MEASURES: [(&str, fn()); 11] = [
     ("attach", speed::attach),
     ("large-vault", scale::large_vault),
     ("large-repository", scale::large_repository),
+    ("checkpoint", checkpoints::beside_git),
     ("drain", scale::drain),
     ("crowd", scale::crowd),
     ("marathon", scale::marathon),

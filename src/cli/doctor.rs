@@ -100,6 +100,7 @@ impl Findings {
         };
         self.enter("vault", ownership(&vault_state))?;
         self.enter("log", Ok(vault_state.store.log().display().to_string()))?;
+        self.enter("undo", Ok(checkpoints(&vault_state)))?;
         self.enter("events", events(&paths.vault))?;
         self.enter("stop flag", stop_flags(&vault_state)?)?;
 
@@ -163,6 +164,21 @@ fn ownership(vault_state: &VaultState) -> Finding {
         (None, Some(_)) => Ok(format!("{vault}, and its watcher is running")),
         (None, None) => Ok(format!("{vault}; `ralph watch` or `ralph service install` runs it")),
     }
+}
+
+fn checkpoints(vault_state: &VaultState) -> String {
+    let checkpoints = vault_state.store.checkpoints(&vault_state.vault);
+    let megabytes = |folder: &Path| {
+        let files = ignore::WalkBuilder::new(folder).standard_filters(false).build().flatten();
+        let sizes = files.filter_map(|file| file.metadata().ok()).filter(|it| it.is_file()).map(|it| it.len());
+        format!("{:.1} MB in {}", sizes.sum::<u64>() as f64 / f64::from(1 << 20), folder.display())
+    };
+    let kept = if checkpoints.kept.exists() {
+        format!("; undos have kept {}", megabytes(&checkpoints.kept))
+    } else {
+        String::new()
+    };
+    format!("checkpoints take {}{kept}", megabytes(&checkpoints.folder))
 }
 
 fn events(vault: &Path) -> Finding {

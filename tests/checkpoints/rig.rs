@@ -103,6 +103,11 @@ impl Rig {
         sh(&self.vault, script)
     }
 
+    /// Of the stores.
+    pub fn size(&self) -> usize {
+        picture(&self.checkpoints.folder).values().map(|(_, bytes)| bytes.len()).sum()
+    }
+
     pub fn picture(&self) -> Picture {
         picture(&self.vault)
     }

@@ -45,7 +45,7 @@ fn a_large_file_is_not_copied_but_read_only_and_its_loss_is_named() {
         return;
     }
     assert_eq!(rig.begin("one"), [rig.vault.join("film"), rig.vault.join("moved")]);
-    assert!(rig.checkpoints.size() < 10_000);
+    assert!(rig.size() < 10_000);
     rig.sh("rm film; mkdir new; mv moved new; truncate -s 1G made");
     rig.end("one", None);
     assert_eq!(rig.begin("one"), [] as [std::path::PathBuf; 0], "a loop may go on with what it has made");
@@ -68,7 +68,7 @@ fn a_workdir_past_the_limit_is_refused_before_anything_is_copied() {
     let mut rig = Rig::new("seq 33000 | xargs truncate -s 128K");
     let error = rig.recorder.begin(&rig.scope("one"), TURN).unwrap_err();
     assert!(error.is::<TooLarge>() && error.to_string().contains("`checkpoints: false`"), "{error}");
-    assert!(rig.checkpoints.size() < 1000);
+    assert!(rig.size() < 1000);
 
     rig.place.copies = false;
     assert!(rig.iterate("one", "echo a >1; rm 2"));
@@ -139,13 +139,13 @@ fn the_only_copy_of_a_file_never_goes_by_age_and_goes_last_by_size() {
     rig.iterate("adds", &random("d"));
     rig.sh("rm d");
     rig.iterate("last", "");
-    assert!(rig.checkpoints.size() > 3_500_000);
+    assert!(rig.size() > 3_500_000);
 
     prune(&rig, 1000, 10_000);
-    assert!(rig.checkpoints.size() < 2_200_000);
+    assert!(rig.size() < 2_200_000);
     assert!(Recorder::default().history(&rig.checkpoints, "adds").unwrap().is_none());
     prune(&rig, 1, 0);
-    assert!(rig.checkpoints.size() < 1_500_000);
+    assert!(rig.size() < 1_500_000);
     assert!(rig.checkpoints.undo("first", &[], &rig.vault).unwrap_err().to_string().contains("`retention`"));
     rig.undo_all("second");
     assert_eq!(rig.picture()[std::path::Path::new("b")], before[std::path::Path::new("b")]);
@@ -165,7 +165,7 @@ fn neither_a_live_loop_nor_a_vast_loss_is_pruned() {
     rig.begin("live");
     rig.sh("rm b");
     prune(&rig, 1, 0);
-    assert!(rig.checkpoints.size() < 2_100_000);
+    assert!(rig.size() < 2_100_000);
     rig.end("live", None);
     rig.undo_all("live");
     rig.undo_all("vast");
@@ -179,6 +179,6 @@ fn of_a_worktree_only_the_diff_outlasts_its_loop() {
     rig.iterate("one", "echo 2 >../tree/a");
     rig.sh("rm -r ../tree");
     rig.recorder.prune(&rig.checkpoints, "one", Limits { days: 14, bytes: 1 << 30 }).unwrap();
-    assert!(rig.checkpoints.size() < 10_000);
+    assert!(rig.size() < 10_000);
     assert!(rig.diff("one").ends_with("-1\n+2\n"));
 }

@@ -91,14 +91,6 @@ impl Checkpoints {
         }
     }
 
-    /// What the stores, and the files that undos have kept, take on disk.
-    pub fn size(&self) -> u64 {
-        let files = [&self.folder, &self.kept]
-            .into_iter()
-            .flat_map(|folder| ignore::WalkBuilder::new(folder).standard_filters(false).build());
-        files.flatten().filter_map(|file| file.metadata().ok()).filter(|it| it.is_file()).map(|it| it.len()).sum()
-    }
-
     fn is_live(&self, loop_id: &str) -> bool {
         self.live_loops.join(loop_id).exists()
     }

@@ -1,8 +1,11 @@
 //! `report.md`: what a loop did, for the person who reads it the next morning.
 
+mod changes;
+
 use itertools::Itertools;
 use serde_json::json;
 
+use super::Tick;
 use super::layout::LOG;
 use super::status::{StatusFile, dollars};
 use crate::machine::claim::Promise;
@@ -21,8 +24,8 @@ pub fn render(state: &Loop, changes: &Changes, outcomes: &[Outcome], note: Optio
     let outcomes = &outcomes[outcomes.len().saturating_sub(RUNS_SHOWN)..];
     let parts = [
         summary(state, &status, note),
-        changed(changes),
-        kept(changes),
+        changes::changed(&state.id, changes),
+        changes::kept(changes),
         warnings(state),
         timeline(outcomes),
         runs(state, outcomes),
@@ -39,6 +42,7 @@ fn properties(status: &StatusFile, changes: &Changes) -> String {
         ("loop", json!(status.id)),
         ("title", json!(inert(&text::one_line(&status.title, 120)))),
         ("status", json!(status.status)),
+        (Tick::Undo.name(), json!(changes::can_undo(changes).then_some(false))),
         ("iterations", json!(status.iteration)),
         ("duration_seconds", json!((finished - status.started_at).num_seconds())),
         ("cost_usd", json!(status.cost_usd)),
@@ -70,30 +74,6 @@ fn summary(state: &Loop, status: &StatusFile, note: Option<&str>) -> String {
         inline(status.reason.as_deref().unwrap_or_default()),
         facts.iter().flatten().join(" · ")
     )
-}
-
-fn changed(changes: &Changes) -> String {
-    if let Some(branch) = &changes.branch {
-        let work = match branch.commits.is_empty() {
-            true => "It has no new commits.".into(),
-            false => format!("{}\n\n{}", block(&branch.commits), block(&branch.diffstat)),
-        };
-        let remarks = branch.remarks.iter().map(|remark| format!("\n- {}\n", inline(remark))).join("");
-        return format!("## Files changed\n\nThe work is on the branch `{}`.\n\n{work}\n{remarks}", branch.name);
-    }
-    let more = (changes.more_files > 0).then(|| format!("and {} more", changes.more_files));
-    match changes.files.iter().chain(&more).join("\n") {
-        list if list.is_empty() => "## Files changed\n\nNo file in the workdir was added or changed.\n".into(),
-        list => format!("## Files changed\n\n{}\n", block(&list)),
-    }
-}
-
-fn kept(changes: &Changes) -> String {
-    let Some(kept) = &changes.kept else { return String::new() };
-    let more = (kept.more_files > 0).then(|| format!("and {} more", kept.more_files));
-    let list = block(&kept.files.iter().chain(&more).join("\n"));
-    let folder = block(&kept.folder.display().to_string());
-    format!("## Kept\n\nThe loop also made files that no commit holds. They are in\n\n{folder}\n\n{list}\n")
 }
 
 /// Only numbers and fixed words go into the diagram, so nothing in it needs escaping.
