@@ -7,6 +7,7 @@ use chrono::Utc;
 
 use super::output::{self, say};
 use super::target::Location;
+use crate::machine::local;
 use crate::note::{self, VaultPath, name};
 use crate::vault::layout::INBOX;
 
@@ -42,7 +43,8 @@ impl Inspect {
         if self.json {
             return Ok(output::json(&inspection)?);
         }
-        say(inspection.held.map_or("It can start.".into(), |reason| format!("It is held: {reason}.")))?;
+        let start = inspection.next.map_or("It can start.".into(), |next| format!("It next fires at {}.", local(next)));
+        say(inspection.held.map_or(start, |reason| format!("It is held: {reason}.")))?;
         inspection.warnings.iter().for_each(|warning| output::warning(warning));
         say(format!("\n{}", serde_yaml::to_string(&inspection.settings)?))?;
         Ok(inspection.prompt.map_or(Ok(()), |prompt| say(format!("The first prompt:\n\n{prompt}")))?)

@@ -178,7 +178,9 @@ fn write_note(vault_state: &VaultState, task: &str, mut keys: Keys, session: Opt
 /// What is typed here needs no approval. The name of a check needs none anyway, and must stay a name.
 fn trust(vault_state: &VaultState, task: &VaultPath, keys: &Keys) -> Result<()> {
     let mut keys = keys.clone();
-    keys.retain(|key, value| key.trust() != Trust::Command || !vault_state.config.checks.contains_key(value));
+    keys.retain(|key, value| {
+        !matches!(key.trust(), Trust::Command | Trust::Condition) || !vault_state.config.checks.contains_key(value)
+    });
     Ok(vault_state.store.trust(task, &keys)?)
 }
 

@@ -16,7 +16,7 @@ use crate::engine::VaultState;
 use crate::machine::local;
 use crate::process::Waker;
 use crate::text::{self, one_line};
-use crate::vault::dashboard::{Listed, LiveLoop, Overview};
+use crate::vault::dashboard::{Listed, LiveLoop, Overview, Scheduled};
 use crate::vault::layout::{INBOX, STATE, in_inbox};
 use crate::watcher::{self, Events, Root};
 
@@ -135,7 +135,9 @@ impl Status {
         }
         self.section(&mut text, "Needs you: `ralph approve` or `ralph reject`", &overview.requests)?;
         self.section(&mut text, "Queued", &overview.queued)?;
+        self.section(&mut text, "Scheduled", &Vec::from_iter(overview.scheduled.iter().map(Scheduled::listed)))?;
         self.section(&mut text, "Held", &overview.held)?;
+        self.section(&mut text, "Ignored", &overview.ignored)?;
         self.section(&mut text, "Warnings", &overview.warnings)?;
         Ok(text)
     }

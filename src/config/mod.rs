@@ -36,11 +36,15 @@ pub struct Config {
     /// Values for the keys of the notes that work in a folder, which counts as one of the `workdirs`.
     pub projects: BTreeMap<PathBuf, Defaults>,
     /// How many loops work at once.
+    #[serde(deserialize_with = "rule::number")]
     pub parallel: NonZeroUsize,
     /// How many of them share a workdir.
+    #[serde(deserialize_with = "rule::number")]
     pub parallel_per_workdir: NonZeroUsize,
     /// The wait after a failed iteration or an outage. It doubles up to 5 minutes.
     pub retry_delay: Parsed<Span>,
+    /// How long a note that is being typed, or a ticked request, must be quiet.
+    pub typing_pause: Parsed<Span>,
     /// Values for the keys that a note leaves out.
     pub defaults: Defaults,
     pub ceilings: Ceilings,
@@ -79,7 +83,9 @@ pub enum Launcher {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Retention {
+    #[serde(deserialize_with = "rule::number")]
     pub days: u16,
+    #[serde(deserialize_with = "rule::number")]
     pub megabytes: u32,
 }
 
@@ -97,6 +103,7 @@ impl Default for Config {
             parallel: NonZeroUsize::new(4).unwrap(),
             parallel_per_workdir: NonZeroUsize::MIN,
             retry_delay: Parsed(Span(Duration::from_secs(10))),
+            typing_pause: Parsed(Span(Duration::from_secs(30))),
             defaults: Defaults::default(),
             ceilings: Ceilings::default(),
             prices: Prices::new(),
@@ -178,6 +185,10 @@ impl Config {
                 *program = folder.join(expand_home(Path::new(program))).display().to_string();
             }
         }
+    }
+
+    pub fn typing_pause(&self) -> Duration {
+        self.typing_pause.0.0
     }
 
     /// The rule for a note, by its path below `Needs_Action/`.

@@ -26,6 +26,8 @@ pub struct Rule {
     pub ignore: bool,
     /// These notes are strangers' messages.
     pub outside: bool,
+    /// These files are tasks even if they are no notes, and strangers' messages.
+    pub task: bool,
     /// A file in the vault that says what to do with these notes.
     pub instructions: Option<String>,
     pub keys: Keys,
@@ -36,6 +38,7 @@ enum RuleKey {
     Match,
     Ignore,
     Outside,
+    Task,
     Instructions,
     Setting(Key),
 }
@@ -79,6 +82,7 @@ impl TryFrom<BTreeMap<Parsed<RuleKey>, Typed>> for Rule {
             pattern: glob.map_err(|error| error.to_string())?.compile_matcher(),
             ignore: flag(take(RuleKey::Ignore))?,
             outside: flag(take(RuleKey::Outside))?,
+            task: flag(take(RuleKey::Task))?,
             instructions: take(RuleKey::Instructions),
             keys: checked(map.into_iter().filter_map(|(key, value)| match key.0 {
                 RuleKey::Setting(key) => Some((key, value.0)),
@@ -96,6 +100,7 @@ impl FromStr for RuleKey {
             "match" => Self::Match,
             "ignore" => Self::Ignore,
             "outside" => Self::Outside,
+            "task" => Self::Task,
             "instructions" => Self::Instructions,
             _ => Self::Setting(typed.parse()?),
         })
@@ -148,6 +153,21 @@ impl<'de, T: FromStr<Err = String>> Deserialize<'de> for Parsed<T> {
     }
 }
 
+/// A whole number, also in quotes.
+pub fn number<'de, D: Deserializer<'de>, T: FromStr<Err: fmt::Display>>(deserializer: D) -> Result<T, D::Error> {
+    struct Number<T>(T);
+
+    impl<T: FromStr<Err: fmt::Display>> FromStr for Number<T> {
+        type Err = String;
+
+        fn from_str(text: &str) -> Result<Self, String> {
+            text.trim().parse().map(Self).map_err(|fault| format!("`{text}` will not do: {fault}"))
+        }
+    }
+
+    Parsed::<Number<T>>::deserialize(deserializer).map(|parsed| parsed.0.0)
+}
+
 fn scalar_schema() -> Schema {
     json_schema!({"type": ["string", "number", "boolean", "null"]})
 }
@@ -192,6 +212,6 @@ impl JsonSchema for Rule {
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        keys_schema(&["match", "ignore", "outside", "instructions"])
+        keys_schema(&["match", "ignore", "outside", "task", "instructions"])
     }
 }

@@ -163,6 +163,9 @@ impl VaultState {
         task.note.namesakes = self.vault.namesakes(path)?;
         let after = host.settings(&[&note.keys]).after;
         task.inherited = self.predecessors(&after)?.iter().map(|predecessor| predecessor.inheritance()).collect();
-        Ok(Loop::new(id, task, &note.keys, &host, now))
+        Ok(match host.settings(&[&note.keys]).every {
+            Some(every) => self.schedules.of(path, identity, &every, now).fire(id, task, &note.keys, &host, now),
+            None => Loop::new(id, task, &note.keys, &host, now),
+        })
     }
 }

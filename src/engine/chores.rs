@@ -74,6 +74,9 @@ impl<C: JobRunner> Engine<C> {
             // Whoever is deleting is left to finish.
             self.chores.mend_at.get_or_insert(now + GRACE);
         }
+        if self.vault_state.has_unsaved_schedules && self.ownership.owner.is_some() {
+            self.vault_state.save_schedules(now)?;
+        }
         if has_dirty_requests || mends {
             self.tend_requests()?;
         }

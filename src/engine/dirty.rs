@@ -59,6 +59,7 @@ impl<C> Engine<C> {
                     self.dirty.insert(id);
                 }
             }
+            Concern::Delivery(target) => self.vault_state.inbox.typing.hear_of_delivery(target),
             Concern::Nothing => {}
         }
     }

@@ -19,6 +19,7 @@ use crate::vault::status::StatusFile;
 impl<C: JobRunner> Engine<C> {
     pub(super) fn file(&mut self, state: &Loop, facts: &Facts, live: &mut Live) -> Result<()> {
         let Phase::Ended { verdict, changes } = &state.phase else { return Ok(()) };
+        self.vault_state.remember_firing(state, None, self.now)?;
         let (vault, id) = (&self.vault_state.vault, &state.id);
         let is_filed = vault.ended_status(id)?.is_some() && !vault.exists(&live_folder(id))?;
         if !is_filed {
@@ -30,11 +31,17 @@ impl<C: JobRunner> Engine<C> {
                 filing => self.put_away(state, verdict, changes, filing)?,
             }
         }
+        self.forget(state)?;
+        self.announce(state, true);
+        Ok(())
+    }
+
+    pub(super) fn forget(&mut self, state: &Loop) -> Result<()> {
+        let id = &state.id;
         self.vault_state.store.release(id, &state.task.origin)?;
         self.journal.forget(&self.vault_state.journaled, id)?;
         self.vault_state.journaled.loops.remove(id);
 
-        self.announce(state, true);
         let (inbox, task) = (&mut self.vault_state.inbox, &state.task);
         inbox.mark_dirty(&task.note.path);
         inbox.mark_dependents_dirty(&task.note.path);
@@ -72,6 +79,7 @@ impl<C: JobRunner> Engine<C> {
         let (from, to) = match filing {
             NoteFiling::Nothing | NoteFiling::WaitUntil(_) => return Ok(None),
             NoteFiling::Leave(path) => return vault.sync(name::parent(path)).map(|()| Some(path.clone())),
+            NoteFiling::Return { from, to } => (from, to.clone()),
             NoteFiling::ToDone(path) => (path, done_path(path)),
             NoteFiling::ToLoopFolder(path) => match name::file_name(path) {
                 file if [REPORT, CONTROL].iter().any(|own| own.eq_ignore_ascii_case(file)) => {

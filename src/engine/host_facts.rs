@@ -28,7 +28,7 @@ impl VaultState {
                 host.project_defaults.insert(workdir.clone(), defaults);
             }
         }
-        if self.config.rule(in_inbox(origin)).is_some_and(|rule| rule.outside) {
+        if self.config.rule(in_inbox(origin)).is_some_and(|rule| rule.outside || rule.task) {
             host.author = Author::Stranger;
         }
         if !keys.is_empty() {

@@ -11,8 +11,8 @@ use crate::machine::Time;
 use crate::machine::filing::LoopResult;
 use crate::machine::inbox::{Candidate, Change, EarlierRun, Fate, GitFacts, InboxEntry, Predecessor, Standing};
 use crate::machine::tracked::FileFacts;
-use crate::note::{Flaw, Note, VaultPath, name};
-use crate::vault::layout::{self, Concern, DONE, INBOX, REPORT, done_path, ended_folder, in_inbox};
+use crate::note::{Flaw, Note, VaultPath, litter, name};
+use crate::vault::layout::{DONE, INBOX, REPORT, done_path, ended_folder, in_inbox};
 use crate::vault::record::backlog_key;
 
 impl VaultState {
@@ -29,7 +29,10 @@ impl VaultState {
         while let Some(path) = self.inbox.next_dirty() {
             let entry = match self.read_note(&path, now) {
                 Some((entry, _)) => Some(entry),
-                None => self.mark_below_dirty(&path).err().map(|error| InboxEntry::unreadable(&error, now)),
+                None => match self.mark_below_dirty(&path).and_then(|()| self.why_ignored(&path)) {
+                    Ok(reason) => reason.map(|reason| InboxEntry::new(Standing::Ignored(reason))),
+                    Err(error) => Some(InboxEntry::unreadable(&error, now)),
+                },
             };
             self.inbox.put(&path, entry).map(&mut changed);
         }
@@ -39,33 +42,26 @@ impl VaultState {
     /// In case the path is or was a folder.
     fn mark_below_dirty(&mut self, path: &VaultPath) -> io::Result<()> {
         self.inbox.mark_known_below_dirty(path);
+        if name::is_hidden(name::file_name(path)) {
+            return Ok(());
+        }
         let entries = self.vault.list(path)?;
         let is_link = || self.vault.stat(path).map(|meta| meta.is_some_and(|meta| meta.kind == FileKind::Other));
         if !entries.is_empty() && (path.as_str() == INBOX || !is_link()?) {
-            for entry in entries.iter().filter(|entry| !name::is_hidden(&entry.name)) {
+            for entry in
+                entries.iter().filter(|entry| !litter::is_litter(&entry.name) || entry.kind == FileKind::Folder)
+            {
                 self.inbox.mark_dirty(&path.join(&entry.name));
             }
         }
         Ok(())
     }
 
-    /// Whether a file at this path would be a task, and no loop's note.
-    pub(super) fn is_free_task(&self, path: &VaultPath) -> bool {
-        layout::concern(path) == Concern::Inbox
-            && name::is_task(name::file_name(path))
-            && !self.is_ignored(path)
-            && !self.journaled.loops.values().any(|state| state.task.note.path == *path)
-    }
-
-    fn is_ignored(&self, path: &VaultPath) -> bool {
-        self.config.rule(in_inbox(path)).is_some_and(|rule| rule.ignore) || self.is_in_inner_vault(path)
-    }
-
     /// Reads the note at a path afresh. `None` if nothing is there that could be a task of its own.
     pub(super) fn read_note(&mut self, path: &VaultPath, now: Time) -> Option<(InboxEntry, Option<Note>)> {
         let file = name::file_name(path);
         let is_copy = !name::is_task(file) && name::is_conflict_copy(file);
-        if !self.is_free_task(path) && (!is_copy || self.is_ignored(path)) {
+        if !self.is_free_task(path) && (!is_copy || self.is_left_alone(path)) {
             return None;
         }
         let held = |reason: &str| Some((InboxEntry::new(Standing::Held(reason.into())), None));
@@ -77,9 +73,12 @@ impl VaultState {
             Ok(content) => content?,
             Err(error) => return Some((InboxEntry::unreadable(&error, now), None)),
         };
-        let (note, file) = (Note::read(&content.bytes), content.facts());
+        let (note, file) = (Note::of_file(path, &content.bytes), content.facts());
         let mut entry = self.assess(path, file, &note, now).unwrap_or_else(|error| InboxEntry::unreadable(&error, now));
-        self.inbox.typing.delay(path, &file, &note, &mut entry, now);
+        self.inbox.typing.delay(path, &file, &note, &mut entry, self.config.typing_pause(), now);
+        if let Some(recurrence) = entry.recurrence.take() {
+            self.has_unsaved_schedules |= self.schedules.put(path, *recurrence);
+        }
         Some((entry, note.ok()))
     }
 
@@ -110,6 +109,7 @@ impl VaultState {
             has_composed_double: composed != path.as_str() && self.is_listed(&composed),
             missing_instructions,
             earlier: self.earlier_run(path)?,
+            schedules: &self.schedules,
             predecessors: self.predecessors(&after)?,
         };
         Ok(self.inbox.assess(&candidate, &host))

@@ -10,6 +10,7 @@ mod chores;
 mod dirty;
 mod filing;
 mod host_facts;
+mod ignored;
 mod inbox;
 mod job;
 mod lookups;
@@ -20,6 +21,7 @@ mod ownership;
 mod prompt;
 mod publish;
 mod reconcile;
+mod schedules;
 mod vault_state;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -177,10 +179,19 @@ impl<C: JobRunner> Engine<C> {
         if self.vault_state.journaled.usage.follow_clock(now) {
             self.mark_all_dirty();
         }
+        if now < last - GRACE {
+            // Notes have alarms that were set by the old clock.
+            self.vault_state.inbox.mark_alarms_dirty();
+        }
+        self.vault_state.inbox.typing.follow_clock(self.vault_state.config.typing_pause(), now);
         let is_due = |timers: &Timers| timers.next().is_some_and(|at| at <= now.max(last));
         self.dirty.extend(self.live.iter().filter(|(_, live)| is_due(&live.timers)).map(|(id, _)| id.clone()));
         self.read_inbox();
         self.reconcile_dirty();
+        // Room that has just been made is for the loops that wait for it, before the queue.
+        if self.dirty.iter().any(|id| self.live.get(id).is_some_and(|live| live.waits_for_room)) {
+            self.reconcile_dirty();
+        }
         self.read_inbox();
         if is_due(&self.admission) {
             self.admit();

@@ -10,7 +10,7 @@ use crate::machine::request::Answer;
 use crate::machine::tracked::FileIdentity;
 use crate::machine::{Facts, GRACE, Loop, Time};
 use crate::note::{Flaw, Note, VaultPath};
-use crate::vault::layout::ended_folder;
+use crate::vault::layout::{CONTROL, ended_folder, live_folder};
 use crate::vault::request::{self, RequestNote};
 use crate::vault::{Flag, LoopFolder, Search};
 
@@ -23,6 +23,7 @@ impl<C> Engine<C> {
         let answer = state
             .request()
             .map(|asked| vault.answer(&request::file_name(&state.id, asked), &RequestNote::subject(&asked.ask)));
+        let typed_until = self.typed_until(state, &folder);
         let facts = Facts {
             now: self.now,
             note: self.vault_state.whereabouts(state, live, &self.leads, self.now)?,
@@ -39,8 +40,19 @@ impl<C> Engine<C> {
             outcome: live.outcome.clone(),
             queued: live.queued,
             shutdown: self.shutdown,
+            typed_until,
+            is_urgent_note_queued: (live.outcome.is_some() || live.waits_for_room)
+                && self.vault_state.inbox.queue.has_urgent(),
         };
         Ok((facts, folder))
+    }
+
+    /// An order in `control.md` is whole at once. Only guidance can be half typed.
+    fn typed_until(&self, state: &Loop, folder: &LoopFolder) -> Option<Time> {
+        let VaultState { inbox, config, .. } = &self.vault_state;
+        let until = |path: &str| inbox.typing.delivered_until(path, config.typing_pause(), self.now);
+        let guidance = folder.control.as_ref().filter(|control| !control.guidance.is_empty());
+        until(&state.task.note.path).max(guidance.and_then(|_| until(&live_folder(&state.id).join(CONTROL))))
     }
 }
 
@@ -103,7 +115,7 @@ impl VaultState {
         Ok(Whereabouts::Here {
             path: path.clone(),
             identity: content.identity(),
-            note: Note::read(&content.bytes).map(Box::new),
+            note: Note::of_file(path, &content.bytes).map(Box::new),
             namesakes,
         })
     }

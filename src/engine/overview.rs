@@ -10,7 +10,7 @@ use crate::machine::slot::Until;
 use crate::machine::{Loop, Time};
 use crate::note::VaultPath;
 use crate::vault::Flag;
-use crate::vault::dashboard::{Listed, LiveLoop, Overview, Paused};
+use crate::vault::dashboard::{Listed, LiveLoop, Overview, Paused, Scheduled};
 use crate::vault::layout::{CONTROL, LOG, PENDING, live_folder};
 use crate::vault::request::{self, BACKLOG};
 use crate::vault::status::StatusFile;
@@ -30,10 +30,19 @@ impl VaultState {
         }
         self.add_queue(&mut overview, now);
         self.add_other_notes(&mut overview);
+        overview.scheduled.sort_by_key(|scheduled| scheduled.next);
         Ok(overview)
     }
 
     fn add_loop(&self, state: &Loop, overview: &mut Overview) -> io::Result<()> {
+        if let Some(firing) = &state.task.firing
+            && let Some(next) = self.settings(state).every.and_then(|every| firing.progress.next(&every, None))
+        {
+            overview.scheduled.push(Scheduled { task: state.task.note.path.clone(), next, reason: firing.skips() });
+        }
+        if state.is_tentative() {
+            return Ok(());
+        }
         let folder = live_folder(&state.id);
         if let Some(asked) = state.request() {
             let path = VaultPath::new(PENDING).join(&request::file_name(&state.id, asked));
@@ -80,6 +89,12 @@ impl VaultState {
             overview.warnings.extend(entry.hints.iter().map(|hint| Listed::new(path, hint)));
             let (list, reason) = match &entry.standing {
                 Standing::Queued(..) => continue,
+                Standing::Scheduled { next, .. } => {
+                    let reason = self.schedules.notes.get(path).and_then(|recurrence| recurrence.skip.clone());
+                    overview.scheduled.push(Scheduled { task: path.clone(), next: *next, reason });
+                    continue;
+                }
+                Standing::Ignored(reason) => (&mut overview.ignored, reason.to_string()),
                 _ if let Some(reason) = deadlocks.get(path.as_str()) => (&mut overview.held, reason.clone()),
                 Standing::After(open) => (&mut overview.queued, format!("after {}", open.join(", "))),
                 Standing::Later(reason) => (&mut overview.queued, reason.clone()),

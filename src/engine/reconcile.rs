@@ -74,7 +74,8 @@ impl<C: JobRunner> Engine<C> {
         for effect in effects {
             self.act(effect, &state, &facts, live)?;
         }
-        if self.vault_state.journaled.loops.contains_key(id) && !state.shown.status.is_final() && !facts.filed_away {
+        let is_shown = !state.shown.status.is_final() && !state.is_tentative() && !facts.filed_away;
+        if is_shown && self.vault_state.journaled.loops.contains_key(id) {
             self.publish(&state, &folder, live)?;
         }
         Ok(())
@@ -101,7 +102,7 @@ impl<C: JobRunner> Engine<C> {
                     self.runner.offer(&id)?;
                     job = Some(id);
                     let folder = self.vault_state.vault.loop_folder(&state.id)?;
-                    if !self.vault_state.vault.exists(&folder)? {
+                    if !state.is_tentative() && !self.vault_state.vault.exists(&folder)? {
                         self.vault_state.vault.make_folder(&folder)?;
                     }
                 }
@@ -157,6 +158,7 @@ impl<C: JobRunner> Engine<C> {
                 self.notice(&VaultPath::new(returned));
             }
             Effect::File => self.file(state, facts, live)?,
+            Effect::Skip(reason) => self.skip(state, &reason)?,
             Effect::StartJob | Effect::EndJob | Effect::SpendFlag(_) | Effect::Say(_) => {}
         }
         Ok(())
@@ -198,11 +200,11 @@ impl<C: JobRunner> Engine<C> {
         }
         let told =
             |state: &Loop| (state.shown.status, state.shown.reason.clone(), state.usage.iteration, state.revision > 0);
-        if told(old) != told(new) {
+        if !new.is_tentative() && (told(old) != told(new) || old.is_tentative()) {
             self.chores.outdate_dashboard(self.now);
             // The end is announced once the report is there.
             if !new.shown.status.is_final() {
-                self.announce(new, old.shown.status != new.shown.status || old.revision == 0);
+                self.announce(new, old.shown.status != new.shown.status || old.revision == 0 || old.is_tentative());
             }
         }
     }

@@ -11,6 +11,7 @@ use super::lookups::Lookups;
 use crate::config::Config;
 use crate::disk::Content;
 use crate::machine::inbox::{Inbox, Standing};
+use crate::machine::schedule::Schedules;
 use crate::machine::slot::{Place, Workspace};
 use crate::machine::{Loop, LoopId, Time};
 use crate::note::{Note, Settings, VaultPath, name};
@@ -33,6 +34,8 @@ pub struct VaultState {
     /// The loops that the vault knew better than the journal.
     pub(super) imported: BTreeSet<LoopId>,
     pub(super) inbox: Inbox,
+    pub(super) schedules: Schedules,
+    pub(super) has_unsaved_schedules: bool,
     pub(super) lookups: Lookups,
 }
 
@@ -40,6 +43,8 @@ pub struct VaultState {
 #[derive(Serialize)]
 pub struct Inspection {
     pub held: Option<String>,
+    /// When its schedule next fires.
+    pub next: Option<Time>,
     pub settings: Settings,
     /// What the first iteration would be told.
     pub prompt: Option<String>,
@@ -75,7 +80,8 @@ impl VaultState {
                 workspace.place.follow_move(old, vault.root());
             }
         }
-        journaled.loops.retain(|id, _| !filed.contains(id));
+        let schedules = super::schedules::read(&vault, &store)?;
+        journaled.loops.retain(|id, state| !filed.contains(id) && !schedules.has_overtaken(state));
         let has_program = Box::new(|program: &str| which::which(program).is_ok());
         Ok(Self {
             vault,
@@ -88,6 +94,8 @@ impl VaultState {
             record,
             imported,
             inbox: Inbox::default(),
+            schedules,
+            has_unsaved_schedules: false,
             lookups: Lookups::default(),
         })
     }
@@ -101,14 +109,18 @@ impl VaultState {
 
     /// How the note with this content would be read at this path, running nothing.
     pub fn inspect(&self, path: &VaultPath, content: &Content, now: Time) -> Result<Inspection> {
-        let note = Note::read(&content.bytes);
-        let held = match self.assess(path, content.facts(), &note, now)?.standing {
-            Standing::Held(reason) | Standing::AlreadyRun(reason) => Some(reason),
-            _ => None,
+        let note = Note::of_file(path, &content.bytes);
+        let entry = self.assess(path, content.facts(), &note, now)?;
+        let why_no_task = self.why_no_task(path);
+        let (held, next) = match entry.standing {
+            _ if why_no_task.is_some() => (why_no_task.map(Into::into), None),
+            Standing::Held(reason) | Standing::AlreadyRun(reason) => (Some(reason), None),
+            Standing::Scheduled { next, .. } => (None, Some(next)),
+            _ => (None, entry.recurrence.map(|_| now)),
         };
-        let Ok(note) = note else {
+        let (Ok(note), None) = (note, why_no_task) else {
             let settings = self.config.defaults(in_inbox(path));
-            return Ok(Inspection { held, settings, prompt: None, warnings: Vec::new() });
+            return Ok(Inspection { held, next, settings, prompt: None, warnings: Vec::new() });
         };
         let mut state = self.new_loop(LoopId::new(name::stem(path), 0), path, &note, content.identity(), now)?;
         state.settings.approve_pending();
@@ -125,6 +137,6 @@ impl VaultState {
             Err(_) if held.is_some() => None,
             prompt => Some(prompt?),
         };
-        Ok(Inspection { held, settings, prompt, warnings: note.hints })
+        Ok(Inspection { held, next, settings, prompt, warnings: note.hints })
     }
 }

@@ -35,6 +35,10 @@ pub struct Facts {
     pub outcome: Option<Outcome>,
     pub queued: Option<JobQueue>,
     pub shutdown: Option<Shutdown>,
+    /// Until when more of the note or of `control.md` may be on its way.
+    pub typed_until: Option<Time>,
+    /// A loop is told so only as a job ends or room is made, so that it gives way once.
+    pub is_urgent_note_queued: bool,
 }
 
 #[derive(Debug, Default)]

@@ -45,11 +45,16 @@ pub enum NoteFiling<'a> {
     Nothing,
     Leave(&'a VaultPath),
     ToDone(&'a VaultPath),
+    /// It has a schedule, and goes back to where it was.
+    Return {
+        from: &'a VaultPath,
+        to: &'a VaultPath,
+    },
     ToLoopFolder(&'a VaultPath),
 }
 
 impl Loop {
-    pub fn note_filing<'a>(&self, verdict: &Verdict, note: &'a Whereabouts, now: Time) -> NoteFiling<'a> {
+    pub fn note_filing<'a>(&'a self, verdict: &Verdict, note: &'a Whereabouts, now: Time) -> NoteFiling<'a> {
         let succeeded = verdict.status == FinalStatus::Succeeded;
         let settled_at = self.shown.finished_at.unwrap_or_default() + GRACE;
         let is_in_own_folder = |path: &VaultPath| name::file_name(name::parent(path)) == self.id.as_str();
@@ -60,6 +65,8 @@ impl Loop {
             }
             Whereabouts::Missing => NoteFiling::Nothing,
             Whereabouts::Here { identity, .. } if !self.task.note.resembles(*identity) => NoteFiling::Nothing,
+            Whereabouts::Here { path, .. } if self.recurs() => NoteFiling::Leave(path),
+            Whereabouts::Done(from) if self.recurs() => NoteFiling::Return { from, to: &self.task.note.path },
             Whereabouts::Here { path, .. } if succeeded => NoteFiling::ToDone(path),
             Whereabouts::Elsewhere(path) => NoteFiling::Leave(path),
             Whereabouts::Done(path) if succeeded || verdict.note_stays => NoteFiling::Leave(path),

@@ -55,6 +55,13 @@ impl SettingLayers {
         self.base.clone().into_iter().chain(self.overrides.clone()).collect()
     }
 
+    /// What a schedule's next firing takes over: not what was granted or set for this loop only.
+    pub fn of_note_alone(&self) -> Self {
+        let Self { base, pending, seen_in_note, check_names, .. } = self.clone();
+        let pending = pending.into_iter().filter(|(key, _)| !self.seen_in_control.contains_key(key)).collect();
+        Self { base, pending, seen_in_note, check_names, ..Self::default() }
+    }
+
     /// Every layer whose values may come into force.
     pub fn all(&self) -> [&Keys; 3] {
         [&self.base, &self.overrides, &self.pending]
@@ -113,8 +120,10 @@ impl SettingLayers {
     }
 
     fn commands(&self, host: &HostFacts) -> impl Iterator<Item = (Key, String)> + use<> {
-        let Settings { verify, setup, .. } = self.allowance(host);
-        [(Key::Verify, verify), (Key::Setup, setup)].into_iter().filter_map(|(key, value)| Some((key, value?)))
+        let Settings { verify, setup, when, .. } = self.allowance(host);
+        [(Key::Verify, verify), (Key::Setup, setup), (Key::When, when)]
+            .into_iter()
+            .filter_map(|(key, value)| Some((key, value?)))
     }
 
     pub fn approve_pending(&mut self) {

@@ -18,6 +18,7 @@ pub mod loop_usage;
 pub mod outcome;
 pub mod pipeline;
 pub mod request;
+pub mod schedule;
 pub mod slot;
 pub mod state;
 pub mod status;

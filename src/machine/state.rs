@@ -65,6 +65,10 @@ pub enum Phase {
     Collecting {
         verdict: Verdict,
     },
+    /// A firing's `when` has failed, so it is only to be forgotten.
+    Skipped {
+        reason: String,
+    },
     /// Only the filing is left.
     Ended {
         verdict: Verdict,
@@ -76,6 +80,9 @@ pub enum Phase {
 pub struct LastJob {
     /// How many jobs there have been.
     pub serial: u32,
+    /// How many of them only tested a `when`, and so began no work.
+    #[serde(default)]
+    pub conditions: u32,
     /// When it was handed over.
     pub since: Time,
     pub agent: Option<String>,
@@ -156,7 +163,7 @@ impl Loop {
     }
 
     pub fn has_begun(&self) -> bool {
-        self.last_job.serial > 0
+        self.last_job.serial > self.last_job.conditions
     }
 
     pub fn place(&self) -> Option<&Place> {

@@ -109,7 +109,7 @@ impl Step<'_> {
             _ if stop.is_some() => (Status::Stopped, stop),
             Phase::Asking(request) => (request.ask.status(), Some(request.ask.summary())),
             Phase::Returning => (Status::Running, None),
-            Phase::Ready | Phase::Backoff { .. } | Phase::Claimed { .. } => return None,
+            Phase::Ready | Phase::Backoff { .. } | Phase::Claimed { .. } | Phase::Skipped { .. } => return None,
         })
     }
 }

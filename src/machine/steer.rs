@@ -19,6 +19,7 @@ impl Step<'_> {
         }
         self.follow_note();
         self.take_orders();
+        self.follow_schedule();
         self.keep_worktree();
     }
 

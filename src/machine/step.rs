@@ -30,6 +30,8 @@ pub enum Effect {
     },
     /// Move the note and the loop's folder to where they stay, and forget the loop.
     File,
+    /// Forget a firing, which was skipped for this reason.
+    Skip(String),
     Say(String),
 }
 
@@ -80,6 +82,7 @@ impl Loop {
         }
         while let Flow::Again = step.advance() {}
         step.show();
+        step.await_next_firing();
         step.decision
     }
 }
@@ -126,6 +129,7 @@ impl Step<'_> {
             Phase::Cancelling { verdict, stage } => self.await_cancellation(verdict, &stage),
             Phase::Collecting { verdict } => self.await_collection(verdict),
             Phase::Ended { .. } => self.emit(Effect::File),
+            Phase::Skipped { reason } => self.emit(Effect::Skip(reason)),
         }
     }
 
@@ -152,7 +156,7 @@ impl Step<'_> {
                 self.decision.timers.recheck_by(self.facts.now + RECHECK);
             }
             _ if self.note_reason().is_some() => self.withdraw_request(),
-            _ => return self.ask().unwrap_or_else(|| self.start_work()),
+            _ => return self.test_condition().or_else(|| self.ask()).unwrap_or_else(|| self.start_work()),
         }
         Flow::Done
     }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::Time;
+use super::schedule::Firing;
 use super::tracked::{FileIdentity, TrackedFile};
 use crate::note::{Note, VaultPath, name};
 
@@ -26,6 +27,9 @@ pub struct Task {
     pub conversation: Option<String>,
     /// What the tasks named in `after` left for this one.
     pub inherited: Vec<Inheritance>,
+    /// Present if the note has a schedule.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub firing: Option<Firing>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -36,6 +40,8 @@ pub enum Author {
     Person,
     /// The note is, or once was, a message from outside.
     Stranger,
+    /// A person's note, fired by its schedule.
+    Schedule,
 }
 
 /// The note is not in `Needs_Action/`.
@@ -78,6 +84,7 @@ impl Task {
             watched: None,
             conversation: note.conversation.clone(),
             inherited: Vec::new(),
+            firing: None,
         }
     }
 

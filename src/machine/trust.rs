@@ -13,10 +13,13 @@ impl HostFacts<'_> {
     pub fn needs_approval(&self, key: Key, value: &str, author: &Author) -> bool {
         let is_allowed = match (key.trust(), author) {
             (Trust::Free, _) => true,
+            (Trust::Condition | Trust::Personal, Author::Stranger) => false,
+            (Trust::Condition, _) => self.checks.contains_key(value),
+            (Trust::Personal, _) => true,
             (Trust::Approved, _) => false,
             (Trust::Command, _) => self.checks.contains_key(value) || (key, value) == (Key::Setup, NO_SETUP),
-            (Trust::Workdir, Author::Person) => self.is_known_workdir(value),
-            (Trust::Agent, Author::Person) => true,
+            (Trust::Workdir, Author::Person | Author::Schedule) => self.is_known_workdir(value),
+            (Trust::Agent, Author::Person | Author::Schedule) => true,
             (Trust::Workdir | Trust::Agent, Author::Stranger) => false,
         };
         !(is_allowed || key.is_blank(value) || self.was_typed_here(key, value))

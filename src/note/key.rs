@@ -30,6 +30,10 @@ pub enum Trust {
     Approved,
     /// It is the name of a check, or else a shell command.
     Command,
+    /// The same, but a stranger may not even name one.
+    Condition,
+    /// It is free for all but a stranger.
+    Personal,
     Workdir,
     Agent,
 }
@@ -117,7 +121,7 @@ impl Key {
         Self::ALL.iter().copied().find(|key| {
             // Short keys are one letter away from ordinary words: `mode`, `content`.
             let slips = match key {
-                Self::Model | Self::Agent | Self::Context | Self::After | Self::Status => 0,
+                Self::Model | Self::Agent | Self::Context | Self::After | Self::Every | Self::When | Self::Status => 0,
                 _ if key.name().len() < 10 => 1,
                 _ => 2,
             };

@@ -4,14 +4,17 @@
 
 pub mod front_matter;
 mod key;
+pub mod litter;
 pub mod name;
 pub mod path;
+mod schedule;
 mod settings;
 mod table;
 mod value;
 
 pub use key::{Form, Keys, Trust};
 pub use path::VaultPath;
+pub use schedule::Schedule;
 pub use table::{Key, NO_SETUP, Settings};
 pub use value::{Budget, Context, NotBefore, Priority, boolean, duration};
 
@@ -48,6 +51,15 @@ pub enum Flaw {
 }
 
 impl Note {
+    /// The task that a file stands for. One that is no markdown is a stranger's, and the agent opens it itself.
+    pub fn of_file(path: &str, bytes: &[u8]) -> Result<Self, Flaw> {
+        if name::is_markdown(path) || bytes.is_empty() {
+            return Self::read(bytes);
+        }
+        let title = text::one_line(name::file_name(path), 120);
+        Ok(Self { title: Some(title), outside: true, ..Self::read(b"(It is a file. Open it at that path.)")? })
+    }
+
     pub fn read(bytes: &[u8]) -> Result<Self, Flaw> {
         if bytes.len() as u64 > MAX_BYTES {
             return Err("it is too large: a note may have 1 MiB".into());
@@ -58,18 +70,23 @@ impl Note {
         if front.is_empty() && front.body.trim().is_empty() {
             return Err(Flaw::Empty);
         }
-        let (keys, faults) = front.keys();
+        let (mut keys, faults) = front.keys();
         if let Some((_, fault)) = faults.into_iter().next() {
             return Err(fault.into());
         }
+        let mut hints = front.hints();
+        // In a calendar's note it is a date.
+        if !keys.contains_key(&Key::Every) && keys.remove(&Key::When).is_some() {
+            hints.push("`when` is ignored without `every`".into());
+        }
         let heading = || front.body.trim_start().lines().next()?.strip_prefix("# ");
-        let title = front.first("title").or_else(|| heading().map(str::to_owned));
+        let title = front.first("subject").or_else(|| front.first("title")).or_else(|| heading().map(str::to_owned));
         Ok(Self {
             title: title.map(|title| text::one_line(&title, 120)).filter(|title| !title.is_empty()),
             outside: front.has("from"),
             conversation: front.first(CONVERSATION_KEY),
             on_hold: Settings::default().with(&keys).on_hold(),
-            hints: front.hints(),
+            hints,
             keys,
             text,
         })

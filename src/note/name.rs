@@ -24,6 +24,10 @@ fn split_markdown(path: &str) -> Option<(&str, &str)> {
     split.filter(|(_, end)| end.eq_ignore_ascii_case(".md"))
 }
 
+pub fn is_markdown(path: &str) -> bool {
+    split_markdown(path).is_some()
+}
+
 /// A task's name: its file's, without `.md`.
 pub fn stem(path: &str) -> &str {
     let name = file_name(path);
@@ -76,7 +80,8 @@ pub fn is_conflict_copy(name: &str) -> bool {
 
 /// The path, then `path-2.md`, `path-3.md`, and so on.
 pub fn alternatives(path: &str) -> impl Iterator<Item = String> {
-    let (stem, end) = split_markdown(path).unwrap_or((path, ""));
+    let extension = file_name(path).rsplit_once('.').filter(|(stem, end)| !stem.is_empty() && end.len() < 10);
+    let (stem, end) = path.split_at(path.len() - extension.map_or(0, |(_, end)| end.len() + 1));
     // A name at the filesystem's limit needs room for its suffix.
     let excess = file_name(path).len().saturating_sub(245);
     let stem = &stem[..stem.floor_char_boundary(stem.len() - excess)];

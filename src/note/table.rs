@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::key::{Form, Trust, define_keys};
 use super::path::{DONE, VaultPath};
+use super::schedule::Schedule;
 use super::value::{self, Budget, Context, NotBefore, Priority};
 
 /// As a `setup`, it turns off the one that a lockfile implies.
@@ -198,6 +199,22 @@ define_keys! {
         parse: |text| NotBefore::parse(text).map(Some),
         trust: Free,
         loosens: never,
+    }
+    Every {
+        every: Option<Schedule> = None,
+        help: "Recur: `weekday 08:00`, `2h` or a cron line",
+        form: Line("SCHEDULE"),
+        parse: |text| Schedule::parse(text).map(Some),
+        trust: Personal,
+        loosens: |old, new| new.is_some() && old != new,
+    }
+    When {
+        when: Option<String> = None,
+        help: "A check that must pass for a firing to go ahead",
+        form: Prose("CMD"),
+        parse: value::optional_text,
+        trust: Condition,
+        loosens: replaced,
     }
     RequiresApproval {
         requires_approval: bool = false,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use chrono::{DateTime, Days, Local, NaiveDate, NaiveDateTime, NaiveTime, Utc};
+use chrono::{DateTime, Datelike, Days, Local, NaiveDate, NaiveDateTime, NaiveTime, Utc};
 use serde::{Serialize, Serializer};
 
 const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -50,8 +50,11 @@ pub fn whole_number(text: &str, least: u32) -> Result<u32, String> {
 }
 
 pub fn budget(text: &str) -> Result<Budget, String> {
-    let amount = text.to_lowercase().replace("usd", "").replace('$', "").trim().parse().ok();
-    amount
+    let amount = text.to_lowercase().replace("usd", "").replace('$', "");
+    // In `2,500` the comma may be for thousands, but not in `2,50`.
+    let has_decimal_comma = amount.trim().split_once(',').is_some_and(|(_, cents)| cents.len() <= 2);
+    let amount = if has_decimal_comma { amount.replace(',', ".") } else { amount };
+    (amount.trim().parse().ok())
         .filter(|amount: &f64| amount.is_finite() && *amount > 0.0)
         .map(|dollars| Budget { dollars, is_set: true })
         .ok_or_else(|| format!("`{text}` is not an amount of dollars above zero, such as 2.50"))
@@ -139,20 +142,10 @@ pub enum NotBefore {
 impl NotBefore {
     pub fn parse(text: &str) -> Result<Self, String> {
         let spaced = text.to_uppercase().replacen('T', " ", 1);
-        let clock = |text: &str| {
-            let formats = ["%H:%M:%S%.f", "%H:%M", "%I:%M %p"];
-            formats.iter().find_map(|format| NaiveTime::parse_from_str(text.trim(), format).ok())
-        };
         let zoned = || text.parse().or_else(|_| DateTime::parse_from_str(&spaced, "%F %H:%M%#z")).ok();
-        let dated = || {
-            let (date, time) = spaced.split_once(' ').unwrap_or((&spaced, "00:00"));
-            // A four-digit year first: `01-02-03` could be any of three dates.
-            let date = Some(date.replace('/', "-")).filter(|date| date.find('-') == Some(4))?;
-            Some(local(date.parse::<NaiveDate>().ok()?.and_time(clock(time)?)))
-        };
-        let at = zoned().map(|time| time.to_utc()).or_else(dated);
+        let at = zoned().map(|time| time.to_utc()).or_else(|| date_and_time(text).map(local));
         at.map(Self::At)
-            .or_else(|| clock(text).map(Self::Daily))
+            .or_else(|| time_of_day(text).map(Self::Daily))
             .ok_or_else(|| format!("`{text}` is not a date or time such as 2027-01-31, 2027-01-31 22:00 or 22:00"))
     }
 
@@ -166,6 +159,25 @@ impl NotBefore {
             }
         }
     }
+}
+
+/// `22:00`, `10pm` or `10:30 PM`.
+pub fn time_of_day(text: &str) -> Option<NaiveTime> {
+    let text: String = text.to_uppercase().split_whitespace().collect();
+    let text = if text.contains(':') { text } else { text.replace("AM", ":00AM").replace("PM", ":00PM") };
+    ["%H:%M:%S%.f", "%H:%M", "%I:%M%p"].iter().find_map(|format| NaiveTime::parse_from_str(&text, format).ok())
+}
+
+/// Only the forms that have one reading: `01/02/2027` and `01-02-03` have several.
+fn date_and_time(text: &str) -> Option<NaiveDateTime> {
+    let text = text.replace(',', " ");
+    ["%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%B %d %Y", "%d %B %Y"].iter().find_map(|format| {
+        let (date, rest) = NaiveDate::parse_and_remainder(&text, format).ok().filter(|(date, _)| date.year() > 999)?;
+        match rest.trim().trim_start_matches(['T', 't']).trim_start_matches("at ") {
+            "" => Some(date.into()),
+            time => time_of_day(time).map(|time| date.and_time(time)),
+        }
+    })
 }
 
 /// A time that the change to summer time skips is taken an hour later.

@@ -20,7 +20,10 @@ pub struct Overview {
     pub paused: Vec<Paused>,
     pub loops: Vec<LiveLoop>,
     pub queued: Vec<Listed>,
+    pub scheduled: Vec<Scheduled>,
     pub held: Vec<Listed>,
+    /// The files in `Needs_Action/` that are no tasks.
+    pub ignored: Vec<Listed>,
     /// Files in `Pending_Approval/`, with what each asks.
     pub requests: Vec<Listed>,
     /// Keys that look like typos, and what agents' runs have given the user to mend.
@@ -53,6 +56,21 @@ pub struct Listed {
     pub reason: Option<String>,
 }
 
+#[derive(Serialize)]
+pub struct Scheduled {
+    pub task: VaultPath,
+    pub next: Time,
+    /// Which firings were skipped.
+    pub reason: Option<String>,
+}
+
+impl Scheduled {
+    pub fn listed(&self) -> Listed {
+        let next = self.next.with_timezone(&chrono::Local).format("%a %Y-%m-%d %H:%M");
+        Listed::new(&self.task, [format!("next {next}")].iter().chain(&self.reason).join("; "))
+    }
+}
+
 impl Listed {
     pub fn new(task: &VaultPath, reason: impl Into<String>) -> Self {
         Self { task: task.clone(), reason: Some(reason.into()) }
@@ -61,7 +79,8 @@ impl Listed {
 
 /// The dashboard without its own time, so that an unchanged one can be told.
 pub fn body(overview: &Overview, ended: &[StatusFile], is_watching: bool) -> String {
-    let due = overview.loops.iter().filter_map(|live| live.due).min();
+    let firings = overview.scheduled.iter().map(|scheduled| scheduled.next).filter(|_| overview.loops.is_empty());
+    let due = overview.loops.iter().filter_map(|live| live.due).chain(firings).min();
     let pulse = match due {
         _ if !is_watching => "**The watcher has shut down.** Start it with `ralph watch`.".into(),
         Some(due) => {
@@ -75,7 +94,9 @@ pub fn body(overview: &Overview, ended: &[StatusFile], is_watching: bool) -> Str
         section("Paused agents", &overview.paused, |paused| inline(&paused.reason)),
         section("Loops", &overview.loops, live),
         section("Queued", &overview.queued, note),
+        section("Scheduled", &overview.scheduled, |scheduled| note(&scheduled.listed())),
         section("Held", &overview.held, note),
+        section("Ignored", &overview.ignored, note),
         section("Warnings", &overview.warnings, note),
         section("Finished lately", ended, finished),
     ];

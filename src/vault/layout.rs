@@ -1,9 +1,9 @@
 //! Where things lie, relative to the vault.
 
 use crate::machine::LoopId;
-use crate::note::VaultPath;
 use crate::note::name::{self, below};
 pub use crate::note::path::{DONE, HISTORY, INBOX, STATE};
+use crate::note::{VaultPath, litter};
 
 pub const PENDING: &str = "Ralph_State/Pending_Approval";
 pub const APPROVED: &str = "Ralph_State/Approved";
@@ -12,6 +12,7 @@ pub const FOLDERS: [&str; 7] = [INBOX, DONE, STATE, HISTORY, PENDING, APPROVED, 
 
 pub const DASHBOARD: &str = "Ralph_State/Dashboard.md";
 pub const MET: &str = "Ralph_State/vault.json";
+pub const SCHEDULES: &str = "Ralph_State/schedules.json";
 pub const OWNER: &str = "Ralph_State/owner.json";
 
 // The files in a loop's folder.
@@ -59,6 +60,8 @@ pub enum Concern {
     Filed,
     Request,
     Loop(LoopId),
+    /// A sync tool's temporary file, which will become this note or `control.md`.
+    Delivery(VaultPath),
     Nothing,
 }
 
@@ -70,7 +73,13 @@ pub fn concern(path: &VaultPath) -> Concern {
         _ if FOLDERS.contains(&path) => Concern::Folder,
         "" | INBOX | STATE if super::Flag::named(file).is_some() => Concern::Flag,
         _ if [MET, OWNER, DASHBOARD].contains(&path) => Concern::Own,
-        _ if below(INBOX, path).is_some_and(|rest| !rest.split('/').any(name::is_hidden)) => Concern::Inbox,
+        _ if let Some(target) = delivery(folder, file) => Concern::Delivery(target),
+        _ if below(INBOX, path).is_some()
+            && !folder.split('/').any(name::is_hidden)
+            && !file.starts_with(['.', '~']) =>
+        {
+            Concern::Inbox
+        }
         _ if is_scratch || file == LOOP_STATE => Concern::Nothing,
         _ if folder == HISTORY || below(DONE, path).is_some() => Concern::Filed,
         PENDING | APPROVED | REJECTED => Concern::Request,
@@ -78,4 +87,9 @@ pub fn concern(path: &VaultPath) -> Concern {
             .and_then(|rest| LoopId::parse(rest.split('/').next()?))
             .map_or(Concern::Nothing, Concern::Loop),
     }
+}
+
+fn delivery(folder: &str, file: &str) -> Option<VaultPath> {
+    let target = VaultPath::try_from(format!("{folder}/{}", litter::delivered_as(file)?)).ok()?;
+    (below(INBOX, &target).is_some() || name::file_name(&target) == CONTROL).then_some(target)
 }

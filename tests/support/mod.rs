@@ -78,7 +78,9 @@ impl Test {
         let test = Self { folder, root, config: Default::default(), env: Vec::new() };
         test.script("agent", script);
         let agents = format!("agents: {{scripted: {{command: [sh, {}]}}}}", test.outside("agent.sh").display());
-        test.tools(TOOLS).config(&format!("agent: scripted\n{agents}\nretry_delay: 0s\ndefaults: {{stall_after: 0}}"))
+        test.tools(TOOLS).config(&format!(
+            "agent: scripted\n{agents}\nretry_delay: 0s\ntyping_pause: 0s\ndefaults: {{stall_after: 0}}"
+        ))
     }
 
     /// Sets top-level keys of the host's config.

@@ -54,6 +54,7 @@ impl<C> Engine<C> {
             return Ok(Work::Collect(self.collect_job(state, state.verdict().context("no job is due")?)));
         };
         Ok(match stage {
+            Stage::Condition => Work::Check(self.command(&settings.when).context("it has no `when`")?),
             Stage::Prepare => Work::Prepare,
             Stage::Iterate { .. } => Work::Iterate(self.iteration_job(state, settings, facts)?),
             Stage::Prove { step: ProofStep::Audit, .. } => Work::Audit,

@@ -3,10 +3,11 @@
 use chrono::TimeDelta;
 
 use super::{EarlierRun, Inbox, InboxEntry, Lane, Predecessor, Rank, Standing, after, paired};
+use crate::machine::schedule::Schedules;
 use crate::machine::slot::Place;
 use crate::machine::tracked::FileFacts;
 use crate::machine::{HostFacts, Loop, Loops, RECHECK, Time, local};
-use crate::note::{CONVERSATION_KEY, Flaw, Note, Settings, VaultPath, name};
+use crate::note::{CONVERSATION_KEY, Flaw, Key, Note, Settings, VaultPath, name};
 
 /// How long a sync tool may take between the two halves of a move.
 pub(super) const SYNCED_MOVE: TimeDelta = TimeDelta::seconds(15);
@@ -27,6 +28,7 @@ pub struct Candidate<'a> {
     /// The instructions of its rule, if they are not in the vault.
     pub missing_instructions: Option<&'a str>,
     pub earlier: EarlierRun,
+    pub schedules: &'a Schedules,
     pub predecessors: Vec<Predecessor>,
 }
 
@@ -38,6 +40,7 @@ impl Inbox {
             Err(flaw) => InboxEntry::new(Standing::Held(flaw.to_string())),
             Ok(note) => match note.on_hold.clone().or_else(|| self.belongs_to_another(candidate, host.loops)) {
                 Some(reason) => InboxEntry { hints: note.hints.clone(), ..InboxEntry::new(Standing::Held(reason)) },
+                None if host.settings(&[&note.keys]).every.is_some() => assess_task(candidate, note, host),
                 None => {
                     candidate.earlier.assess(path, &file, now).unwrap_or_else(|| assess_task(candidate, note, host))
                 }
@@ -72,6 +75,10 @@ fn assess_task(candidate: &Candidate, note: &Note, host: &HostFacts) -> InboxEnt
     let Candidate { now, path, file, .. } = *candidate;
     let settings = host.settings(&[&note.keys]);
     let start = settings.not_before.map(|time| time.moment(file.modified)).filter(|&start| start > now);
+    let recurrence = settings.every.as_ref().map(|every| candidate.schedules.of(path, file.identity, every, now));
+    let next = recurrence.as_ref().zip(settings.every.as_ref()).and_then(|(recurrence, every)| {
+        recurrence.progress.next(every, settings.not_before.map(|time| time.moment(file.modified)))
+    });
     let entry = if note.conversation.as_deref() != candidate.conversation {
         InboxEntry::new(Standing::Held(format!("it belongs to a Claude Code conversation (`{CONVERSATION_KEY}`)")))
     } else if candidate.is_backlog {
@@ -80,20 +87,29 @@ fn assess_task(candidate: &Candidate, note: &Note, host: &HostFacts) -> InboxEnt
         InboxEntry { alarm: Some(now + RECHECK), ..InboxEntry::new(Standing::Held(lack)) }
     } else if let Some(entry) = host.loops.values().find_map(|state| half_of_a_move(state, &file, now)) {
         entry
+    } else if let Some((next, recurrence)) = next.filter(|&next| next > now).zip(recurrence.as_ref()) {
+        InboxEntry { alarm: Some(next), ..InboxEntry::new(Standing::Scheduled { next, has_run: recurrence.has_run }) }
     } else if let Some(standing) = after::standing(&candidate.predecessors) {
         InboxEntry::new(standing)
     } else if let Some(start) = start {
         InboxEntry::later(format!("not before {}", local(start)), start)
     } else {
         let author = host.author.after_reading(note);
-        let asks = settings.requires_approval
-            || note.keys.iter().any(|(&key, value)| host.needs_approval(key, value, &author));
-        InboxEntry::new(Standing::Queued(Lane::new(&settings, asks), Rank::new(&settings, file.modified, path)))
+        let needs_approval = |(&key, value): (&Key, &String)| {
+            host.needs_approval(key, value, &author)
+                && !recurrence.as_ref().is_some_and(|it| it.has_approved(key, value))
+        };
+        let asks = settings.requires_approval || note.keys.iter().any(needs_approval);
+        InboxEntry::new(Standing::Queued(
+            Lane::new(&settings, asks),
+            Rank::new(&settings, next.unwrap_or(file.modified), path),
+        ))
     };
     InboxEntry {
         depends_on: settings.after.iter().map(|task| name::task_name(task)).collect(),
         watch_file: settings.watch_file,
         hints: note.hints.clone(),
+        recurrence: recurrence.map(Box::new),
         ..entry
     }
 }

@@ -67,8 +67,7 @@ impl Inbox {
     }
 
     fn notes_named(&self, task: &str) -> impl Iterator<Item = &VaultPath> {
-        paired(&self.named, name::task_name(task))
-            .filter(|&path| !matches!(self.entries[path].standing, Standing::AlreadyRun(_)))
+        paired(&self.named, name::task_name(task)).filter(|&path| self.entries[path].standing.is_open())
     }
 
     /// The notes whose predecessors will never run as things stand, and why.

@@ -42,7 +42,7 @@ impl EarlierRun {
         let in_done = self.in_done.iter().find(|(_, found)| found.digest == digest).map(|(path, _)| path);
         if let Some(finished) = in_done.or(self.still_filed.as_ref().filter(|_| has_its_text || is_older)) {
             let reason = format!(
-                "it has already run, and {finished} is still there; to run it again, change it or move that one back"
+                "it has already run, and {finished} is still there; to run it again, change it or move that one back; to have it recur, give it `every`"
             );
             return Some(InboxEntry {
                 // The second half of a move out of the history raises no event.

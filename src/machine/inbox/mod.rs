@@ -13,10 +13,12 @@ pub use after::{Fate, Predecessor};
 pub use already_run::{EarlierRun, GitFacts};
 pub use queue::{Lane, Queue, Rank};
 
+use super::schedule::Recurrence;
 use super::tracked::FileIdentity;
 use super::{RECHECK, Time};
 use crate::note::{VaultPath, name};
 use typing::Typing;
+pub use typing::quiet_at;
 
 #[derive(Default)]
 pub struct Inbox {
@@ -44,6 +46,8 @@ pub struct InboxEntry {
     depends_on: Vec<String>,
     watch_file: Option<VaultPath>,
     pub hints: Vec<String>,
+    /// What is to be remembered of its schedule.
+    pub recurrence: Option<Box<Recurrence>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -53,10 +57,24 @@ pub enum Standing {
     Later(String),
     /// It joins the queue once these tasks have succeeded.
     After(Vec<String>),
+    /// It has a schedule, and joins the queue at `next`.
+    Scheduled {
+        next: Time,
+        has_run: bool,
+    },
+    /// It is no task, for this reason.
+    Ignored(&'static str),
     Backlog,
     Held(String),
     /// A finished note that has come back.
     AlreadyRun(String),
+}
+
+impl Standing {
+    /// Whether a task that comes after this one has to wait for it.
+    fn is_open(&self) -> bool {
+        !matches!(self, Self::AlreadyRun(_) | Self::Ignored(_) | Self::Scheduled { has_run: true, .. })
+    }
 }
 
 /// A note whose entry is not what it was.
@@ -75,6 +93,7 @@ impl InboxEntry {
             depends_on: Vec::new(),
             watch_file: None,
             hints: Vec::new(),
+            recurrence: None,
         }
     }
 
@@ -115,6 +134,10 @@ impl Inbox {
         self.dirty.extend(due.map(|(_, path)| path.clone()));
     }
 
+    pub fn mark_alarms_dirty(&mut self) {
+        self.mark_due_dirty(Time::MAX_UTC);
+    }
+
     pub fn next_dirty(&mut self) -> Option<VaultPath> {
         self.dirty.pop_first()
     }
@@ -138,9 +161,7 @@ impl Inbox {
         let old = self.entries.remove(path);
         old.iter().for_each(|old| self.index(path, old, false));
         entry.iter().for_each(|new| self.index(path, new, true));
-        let counts = |entry: &Option<InboxEntry>| {
-            entry.as_ref().is_some_and(|entry| !matches!(entry.standing, Standing::AlreadyRun(_)))
-        };
+        let counts = |entry: &Option<InboxEntry>| entry.as_ref().is_some_and(|entry| entry.standing.is_open());
         if counts(&old) != counts(&entry) {
             self.mark_dependents_dirty(path);
         }

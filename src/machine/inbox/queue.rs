@@ -82,6 +82,11 @@ impl Queue {
         open.filter_map(|(lane, ranks)| Some((lane, ranks.first()?))).min_by_key(|&(_, rank)| rank)
     }
 
+    pub fn has_urgent(&self) -> bool {
+        let is_ahead = |rank: &&Rank| !rank.waits_its_turn || rank.priority == Priority::Urgent;
+        self.lanes.values().any(|ranks| ranks.iter().take_while(is_ahead).any(|rank| rank.priority == Priority::Urgent))
+    }
+
     pub fn lanes(&self) -> impl Iterator<Item = (&Lane, &BTreeSet<Rank>)> {
         self.lanes.iter()
     }

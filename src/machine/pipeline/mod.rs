@@ -8,6 +8,7 @@
 #![deny(clippy::wildcard_enum_match_arm)]
 
 mod collect;
+mod condition;
 mod iterate;
 mod prepare;
 mod prove;
@@ -23,12 +24,15 @@ use super::slot::{self, Slot, Until, Wait, Workspace};
 use super::state::Phase;
 use super::step::{Effect, Flow, Step};
 use super::vault_usage::backoff;
+use crate::note::Priority;
 use crate::text;
 
 /// A job that runs while the outcome is still open.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Stage {
+    /// A firing's `when`.
+    Condition,
     Prepare,
     /// `verify` is the check that follows the agent in the same job.
     Iterate {
@@ -47,6 +51,14 @@ impl Step<'_> {
         if is_stopped || self.facts.shutdown.is_some() {
             return Flow::Done;
         }
+        if let Some(until) = self.facts.typed_until {
+            return self.wait(Wait::new("its note or its guidance is being typed", Until::Time(until)));
+        }
+        if self.facts.is_urgent_note_queued && self.settings().priority != Priority::Urgent {
+            // The queue has its turn before the loop's next one.
+            self.decision.timers.due_by(self.facts.now);
+            return Flow::Done;
+        }
         match self.find_slot() {
             Err(wait) => self.wait(wait),
             Ok(slot) if self.needs_preparing(&slot.place) => self.launch(Stage::Prepare, slot),
@@ -60,6 +72,7 @@ impl Step<'_> {
         self.account(&stage, &outcome);
         let result = outcome.result;
         match stage {
+            Stage::Condition => self.condition_tested(result.output(JobResult::try_as_checked)),
             Stage::Prepare => self.prepared(result.output(JobResult::try_as_prepared)),
             Stage::Iterate { verify } => self.iterated(result.output(JobResult::try_as_iterated), &verify),
             Stage::Prove { claim, step } => self.proved(claim, step, result),
@@ -70,7 +83,7 @@ impl Step<'_> {
     fn account(&mut self, stage: &Stage, outcome: &Outcome) {
         match stage {
             Stage::Iterate { .. } => self.account_iteration(outcome),
-            Stage::Prepare | Stage::Prove { .. } => {}
+            Stage::Condition | Stage::Prepare | Stage::Prove { .. } => {}
         }
     }
 
