@@ -19,6 +19,7 @@ impl Worker<'_> {
         let mut child = self.spawn(command, input.as_bytes())?;
         child.end_signal = job.call.agent.end_signal();
         self.log.line(&round.heading);
+        self.agent_started();
         // A plain agent's stream is its log.
         let raw = Raw::new((job.call.agent.kind != Kind::Plain).then_some(&job.raw));
         let mut output = Output { reader, raw, log: &mut self.log, lines: String::new() };
