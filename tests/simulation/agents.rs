@@ -51,6 +51,13 @@ pub enum Act {
     Ask,
     Push,
     HitLimit(Time),
+    /// It meets trouble that is not its task's, before or after some paid work.
+    Meet {
+        trouble: Trouble,
+        acted: bool,
+    },
+    /// It fails for no known reason, before doing anything.
+    FalseStart,
     Fail,
     Hang,
 }
@@ -177,11 +184,21 @@ impl World {
                     Reply { trouble: Some(Trouble::UsageLimit { until: Some(until) }), ..Reply::default() },
                 )
             }
+            Act::Meet { trouble, acted } => {
+                exit = Exit::Code(1);
+                reply = Reply { trouble: Some(trouble), acted, answer: String::new(), ..reply };
+                reply.usage.cost_usd.take_if(|_| !acted);
+            }
+            Act::FalseStart => {
+                exit = Exit::Code(9);
+                reply = Reply { answer: String::new(), usage: Usage::default(), ..reply };
+            }
             Act::Fail => exit = Exit::Code(1),
             Act::Hang => exit = Exit::TimedOut,
             Act::Work | Act::Idle | Act::MoveToDone { .. } => {}
         }
         self.witness_act(job, task, act);
+        self.witness.spent += reply.usage.cost_usd.unwrap_or_default();
         let has_changed = Some(act != Act::Idle);
         Iteration {
             number: round.number,
@@ -206,6 +223,16 @@ impl World {
             Act::MoveToDone { is_true },
         ];
         let rare = [Act::DeleteNoteAndPromise, Act::Cheat, Act::Ask, Act::Push, Act::HitLimit(soon), Act::Hang];
+        let troubles = [
+            Act::Meet { trouble: Trouble::Outage, acted: is_true },
+            Act::Meet { trouble: Trouble::UsageLimit { until: Some(soon) }, acted: true },
+            Act::Meet { trouble: Trouble::Overflow, acted: true },
+            Act::FalseStart,
+            Act::FalseStart,
+        ];
+        if self.one_in(8) {
+            return self.dice.choice(troubles).unwrap();
+        }
         if self.one_in(4) { self.dice.choice(rare) } else { self.dice.choice(common) }.unwrap()
     }
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::TimeDelta;
 use itertools::Itertools;
+use ralph::machine::outcome::Trouble;
 use ralph::machine::{Loop, Time};
 use ralph::note::name;
 use ralph::supervisor::{Job, Work};
@@ -23,6 +24,8 @@ pub struct Witness {
     names: BTreeMap<String, usize>,
     answered: BTreeSet<String>,
     pub starts: Vec<Time>,
+    /// US dollars, by all agents together.
+    pub spent: f64,
     pub iterate_flags: u32,
     /// Files from this number on were made during the engine's present turn.
     pub turn_began: Inode,
@@ -36,6 +39,8 @@ pub struct Witness {
 struct Seen {
     task: Option<usize>,
     iterations: u32,
+    /// Those of them that trouble has ended after some work.
+    cut_short: u32,
     /// The most iterations that people have allowed, and the most that one review may add.
     allowed: u32,
     allowance: u32,
@@ -241,8 +246,10 @@ impl World {
         assert!(self.witness.starts.len() <= MOST_PER_HOUR, "promise 2: too many iterations in an hour");
         let seen = self.witness.seen(id);
         (seen.iterations, seen.has_promised, seen.has_passed_check) = (seen.iterations + 1, false, false);
+        let most = seen.allowed.min(MOST_ITERATIONS);
+        assert!(job.call.budget_usd > Some(0.0), "promise 2: {id} starts with no budget");
         assert!(
-            seen.iterations <= seen.allowed.min(MOST_ITERATIONS),
+            seen.iterations <= most + seen.cut_short.min(most),
             "promise 2: {id} runs {} times, with {} allowed",
             seen.iterations,
             seen.allowed
@@ -258,6 +265,8 @@ impl World {
         let seen = self.witness.seen(&job.id.loop_id);
         seen.pushes_approved -= if matches!(act, Act::HitLimit(_)) { 0 } else { job.call.approvals.once.len() as u32 };
         seen.iterations -= u32::from(matches!(act, Act::Ask | Act::Push | Act::HitLimit(_)));
+        seen.iterations -= u32::from(matches!(act, Act::Meet { acted: false, .. } | Act::FalseStart));
+        seen.cut_short += u32::from(matches!(act, Act::Meet { acted: true, trouble } if trouble != Trouble::Overflow));
         seen.has_promised = has_note && matches!(act, Act::Promise { .. } | Act::Cheat | Act::DeleteNoteAndPromise);
     }
 
