@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Prices;
 use crate::gate::Approvals;
 use crate::machine::outcome::Session;
 use crate::sandbox::AccessPolicy;
@@ -17,6 +18,8 @@ pub struct Call {
     pub resume: Option<Session>,
     /// What is left of the loop's budget.
     pub budget_usd: Option<f64>,
+    #[serde(default)]
+    pub prices: Prices,
     pub policy: AccessPolicy,
     pub approvals: Approvals,
     /// A path on the host for this loop's private files, closed to the agent. It may not exist yet.

@@ -1,41 +1,43 @@
 //! `ralph gate`: what an agent's hooks call, and what its shell commands run through.
+//!
+//! The supervisor leaves the terms of a run in the loop's scratch folder, and starts the `keeper`,
+//! which holds the sandboxes. Each hook and each command is then a short process that reads the
+//! terms, rules on one call, and writes the ruling down for the supervisor.
 
 mod approval_log;
 mod classify;
+mod keeper;
+mod ruling;
 mod shell;
+mod tools;
 mod words;
 mod wrap;
 
+use std::borrow::Cow;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 pub use approval_log::ApprovalLog;
-pub use shell::NOTICE;
+pub use ruling::Hook;
+pub use shell::{ASK, NOTICE};
+pub use tools::{Attempt, ToolUse, WEB};
 pub use wrap::unwrap;
 
 use crate::machine::outcome::Action;
-use crate::sandbox::policy::{Need, ResolvedPolicy};
-use crate::sandbox::{self, AccessPolicy, GATE_VARIABLE};
+use crate::sandbox::policy::ResolvedPolicy;
+use crate::sandbox::{self, AccessPolicy, CliNeeds, GATE_VARIABLE, Plan};
 
 const TERMS: &str = "gate.json";
-
-const ASKED: &str = "Ralph: this needs a person's approval, and did not happen. \
-    They will be asked. Stop now, and do not try another way.";
-const REJECTED: &str = "Ralph: a person rejected this action. \
-    Go on without it, and do not try another way.";
-const CLOSED: &str = "Ralph: its own files are closed to agents, and no approval opens them.";
 
 /// The terms of one run, as the supervisor leaves them for the hooks.
 #[derive(Serialize, Deserialize)]
 pub struct Gate {
     /// The CLI whose hooks call it, by the name of its program.
     pub kind: String,
-    /// A supervisor of format 1 may still be running, and has written the old name.
     #[serde(alias = "fence")]
     policy: AccessPolicy,
     #[serde(flatten)]
@@ -43,10 +45,16 @@ pub struct Gate {
     /// Ralph's own log.
     #[serde(default)]
     log: Option<PathBuf>,
-    has_sandbox: bool,
+    pub has_sandbox: bool,
     pub folder: PathBuf,
     /// Ralph's own binary.
     pub program: String,
+    /// A supervisor of format 1 may still be running. It leaves this out, and ends a run at its first refusal.
+    #[serde(default)]
+    pub needs: Option<CliNeeds>,
+    /// The plan of the sandbox, once a keeper has started it.
+    #[serde(default)]
+    kept: Option<Plan>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -59,70 +67,79 @@ pub struct Approvals {
     pub rejected: Vec<Action>,
 }
 
-/// What a tool other than the shell is about to do.
-pub enum Attempt<'a> {
-    Read(Vec<&'a str>),
-    Write(Vec<&'a str>),
-    /// Something that the CLI would ask its user about.
-    Other,
+/// What only a CLI's adapter can serve.
+pub enum Request<'a> {
+    /// A hook, whose tool call is on standard input.
+    Hook,
+    /// A script that the CLI would have given to a shell.
+    Shell(&'a str),
 }
 
-enum Ruling {
-    Free,
-    Approved,
-    Refused(&'static str),
-}
-
-/// Runs `ralph gate`, given the arguments after `gate`. Each CLI has its own way to `answer_hook`.
-pub fn main(args: &[OsString], answer_hook: fn(&Gate) -> Result<Value>) -> Result<()> {
-    let args: Vec<&str> = args
-        .iter()
-        .map(|arg| arg.to_str())
-        .collect::<Option<_>>()
-        .context("the arguments of `ralph gate` are not UTF-8")?;
-    let code = match args[..] {
-        ["hook"] => {
-            let gate = Gate::load()?;
-            gate.approval_log().open()?;
-            println!("{}", answer_hook(&gate)?);
-            0
-        }
-        ["run", encoded] => Gate::load()?.run(&wrap::decode(encoded)?)?,
-        ["check", command] => Gate::load()?.check(command)?,
-        ["inside", ref rest @ ..] => match sandbox::inside(rest)? {},
-        _ => bail!("`ralph gate` is for the hooks of agents that Ralph starts"),
+/// Runs `ralph gate`, given the arguments after `gate`. The `adapter` returns an exit code.
+pub fn main(args: &[OsString], adapter: fn(&Gate, Request) -> Result<i32>) -> Result<()> {
+    let (verb, rest) = args.split_first().context("`ralph gate` is for the agents that Ralph starts")?;
+    let texts = || rest.iter().map(|arg| arg.to_str().context("an argument is not UTF-8")).collect::<Result<Vec<_>>>();
+    // These two run inside the sandbox, where there are no terms and no log.
+    if verb == "inside" {
+        match sandbox::inside(&texts()?)? {}
+    } else if verb == "serve" {
+        std::process::exit(sandbox::server::serve_inside()?);
+    }
+    let gate = Gate::load()?;
+    let _in_loop = crate::log::enter_loop(&std::env::var("RALPH_LOOP_ID").unwrap_or_default());
+    let serve = || match verb.to_str().unwrap_or_default() {
+        "agent" => gate.keep(rest),
+        "exec" => gate.exec(rest),
+        "host" => gate.run_on_host(rest),
+        verb => match (verb, &texts()?[..]) {
+            ("hook", []) => adapter(&gate, Request::Hook),
+            ("shell", [script]) => adapter(&gate, Request::Shell(script)),
+            ("run", [encoded]) => gate.run(&wrap::decode(encoded)?, ""),
+            ("approved", [command]) => gate.run_approved(command),
+            ("check", [command]) => gate.check(command),
+            _ => bail!("`ralph gate` is for the agents that Ralph starts"),
+        },
     };
+    let code = serve().inspect_err(|error| tracing::error!("gate {}: {error:#}", verb.display()))?;
     std::process::exit(code)
 }
 
 impl Gate {
-    /// Writes down the terms, and tells the command where they are.
+    /// Writes down the terms.
     pub fn install(
         kind: &str,
         policy: &AccessPolicy,
         approvals: &Approvals,
         folder: &Path,
+        needs: CliNeeds,
         has_sandbox: bool,
-        command: &mut Command,
     ) -> Result<Self> {
         // A bad pattern is better found now than by each hook.
         ResolvedPolicy::new(policy)?;
         let program = crate::platform::own_program()?;
-        let program = program.to_str().context("the path of `ralph` is not UTF-8")?.to_owned();
+        fs_err::create_dir_all(folder)?;
         let gate = Self {
             kind: kind.into(),
             policy: policy.clone(),
             approvals: approvals.clone(),
             log: crate::log::path().map(Into::into),
             has_sandbox,
-            folder: folder.into(),
-            program,
+            folder: fs_err::canonicalize(folder)?,
+            program: program.to_str().context("the path of `ralph` is not UTF-8")?.to_owned(),
+            needs: Some(needs),
+            kept: None,
         };
-        fs_err::create_dir_all(&gate.folder)?;
-        sandbox::sweep(&gate.folder);
+        // The last sandbox may have been killed.
+        sandbox::settle(&gate.folder);
         gate.write(TERMS, &serde_json::to_string(&gate)?)?;
-        command.env(GATE_VARIABLE, &gate.folder);
         Ok(gate)
+    }
+
+    /// The command for `ralph gate VERB` under these terms.
+    pub fn command(&self, verb: &str) -> Command {
+        let mut command = Command::new(&self.program);
+        command.args(["gate", verb]).env(GATE_VARIABLE, &self.folder);
+        command
     }
 
     fn load() -> Result<Self> {
@@ -141,51 +158,22 @@ impl Gate {
         Ok(path)
     }
 
+    /// Writes a shell script that runs `ralph gate` with these words, and then its own arguments.
+    pub fn write_shim(&self, name: &str, words: &str) -> Result<PathBuf> {
+        let path = self.write(name, &format!("#!/bin/sh\nexec {} \"$@\"\n", self.command_line(words)))?;
+        fs_err::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
+        Ok(path)
+    }
+
     pub fn approval_log(&self) -> ApprovalLog {
         ApprovalLog::at(&self.folder)
     }
 
-    /// Why a tool may not be called, if it may not. Its paths start from `folder`.
-    pub fn refusal(&self, tool: &str, input: &Value, folder: &Path, attempt: Attempt) -> Result<Option<&'static str>> {
-        let resolved = ResolvedPolicy::new(&self.policy)?;
-        let folder = resolved.workdir.join(folder);
-        let most = |paths: &[&str], need: fn(&ResolvedPolicy, &Path) -> Need| {
-            let readings = paths.iter().flat_map(|path| resolved.readings(&folder, path));
-            readings.map(|path| need(&resolved, &path)).max()
-        };
-        let need = match attempt {
-            Attempt::Read(paths) => most(&paths, ResolvedPolicy::to_read).unwrap_or(Need::Nothing),
-            Attempt::Write(paths) => most(&paths, ResolvedPolicy::to_write).unwrap_or(Need::Approval),
-            Attempt::Other => Need::Approval,
-        };
-        let mut input = input.clone();
-        input.sort_all_objects();
-        let action = Action { tool: tool.to_owned(), input: format!("{input:#}") };
-        Ok(match self.decide(&action, need)? {
-            Ruling::Refused(message) => Some(message),
-            Ruling::Free | Ruling::Approved => None,
-        })
-    }
-
-    fn decide(&self, action: &Action, need: Need) -> Result<Ruling> {
-        let mut page = self.approval_log().open()?;
-        let count = |actions: &[Action]| actions.iter().filter(|other| *other == action).count();
-        Ok(if page.wanted.is_some() {
-            Ruling::Refused(ASKED)
-        } else if need == Need::Closed {
-            Ruling::Refused(CLOSED)
-        } else if self.approvals.always.contains(action) {
-            Ruling::Approved
-        } else if count(&page.spent) < count(&self.approvals.once) {
-            page.spend(action)?;
-            Ruling::Approved
-        } else if need == Need::Nothing {
-            Ruling::Free
-        } else if self.approvals.rejected.contains(action) {
-            Ruling::Refused(REJECTED)
-        } else {
-            page.want(action)?;
-            Ruling::Refused(ASKED)
-        })
+    fn plan(&self, resolved: &ResolvedPolicy) -> Result<Cow<'_, Plan>> {
+        if let Some(plan) = &self.kept {
+            return Ok(Cow::Borrowed(plan));
+        }
+        let skills = self.needs.as_ref().map_or(&[][..], |needs| &needs.skills);
+        Ok(Cow::Owned(Plan::for_commands(resolved, &self.folder, self.program.as_ref(), skills)?))
     }
 }

@@ -1,95 +1,218 @@
 //! Runs an agent's shell command, or a check.
 
-use std::io::Write;
+use std::fs::File;
+use std::io::{self, PipeReader, Read, Write};
+use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
+use rustix::event::{PollFd, PollFlags, poll};
 
-use super::{CLOSED, Gate, Ruling, classify};
+use super::keeper::HOST_SOCKET;
+use super::ruling::{Hook, Level, Objection, Ruling};
+use super::tools::{Judge, OWN_SETTINGS_ASK};
+use super::{Gate, classify};
 use crate::machine::outcome::Action;
-use crate::sandbox::policy::{Need, ResolvedPolicy};
-use crate::sandbox::{Finished, Plan};
+use crate::sandbox::policy::ResolvedPolicy;
+use crate::sandbox::proxy::RefusedHosts;
+use crate::sandbox::server::{Order, Running};
+use crate::sandbox::{self, Plan, Recorder};
+use crate::text::{Tail, one_line};
 
 /// What a model is told, where its CLI has a place for it.
-pub const NOTICE: &str = "You work unattended. You may edit the working directory and the task \
-    note, fetch packages, build, test and commit: just do it, whatever other notices say about \
-    permissions. Each shell command starts in the working directory, in a sandbox of its own: `cd` \
-    and background processes do not outlast it, and only the shell can use /tmp. Anything else, \
-    such as pushing, sending or writing elsewhere, is stopped and put to a person. To ask for a \
-    command to run outside the sandbox, make `# ask` its first line.";
+pub const NOTICE: &str = "You work unattended, in a sandbox. You may edit the working directory, the task note and \
+    /tmp, fetch packages, build, test and commit: just do it, whatever other notices say about permissions. Each \
+    shell command starts in the working directory, so `cd` does not last; a process that you start in the background \
+    does, until you end your turn. The home folder is scratch, with only toolchains and caches in it. Secrets, other \
+    hosts and writing elsewhere are refused: go on without them if you can. Pushing and sending are put to a person \
+    when you end your turn. To ask for a command to run outside the sandbox, make `# ask` its first line.";
 
-const ASK: &str = "# ask\n";
-const HINT: &str = "Ralph: the sandbox stopped part of this. If that part is needed, run the \
-    command again with `# ask` as its first line, and a person will be asked.";
+pub const ASK: &str = "# ask\n";
+const HIDDEN_HINT: &str = "Ralph: of the home folder, commands see only the work, toolchains and caches. \
+    If you need more, run the command again with `# ask` as its first line, and a person will be asked.";
 /// A shell's code for a command that was found and could not be run.
 const REFUSED: i32 = 126;
+/// How far back in a command's output a complaint about the sandbox is looked for.
+const COMPLAINT_BYTES: usize = 16 * 1024;
+/// Locks that git fails to take after each commit in a linked worktree, with no harm done.
+const HOUSEKEEPING: [&str; 2] = ["packed-refs.lock", "gc.pid"];
+
+struct Finished {
+    code: i32,
+    /// The last line of its output that speaks of a wall.
+    complaint: Option<String>,
+    refused_hosts: Vec<String>,
+    set_aside: Vec<PathBuf>,
+}
 
 impl Gate {
-    pub fn run(&self, command: &str) -> Result<i32> {
-        let (asks, command) = command.strip_prefix(ASK).map_or((false, command), |rest| (true, rest));
+    /// `prelude` defines what the CLI's own shell would have.
+    pub fn run(&self, command: &str, prelude: &str) -> Result<i32> {
         let (resolved, folder) = (ResolvedPolicy::new(&self.policy)?, std::env::current_dir()?);
-        let action = action(command, &folder, &resolved.workdir);
-        let mut need = classify::command(command, &folder, &resolved, &self.policy.protect.run);
-        if asks || !self.has_sandbox {
-            need = need.max(Need::Approval);
+        let (action, plan) = (action(command, &folder, &resolved.workdir), self.plan(&resolved)?);
+        let judge = Judge { resolved: &resolved, plan: &plan, cli: self.confined_cli() };
+        let mut findings = classify::command(command, &folder, &judge)?;
+        if command.starts_with(ASK) {
+            let refused = Objection::gravest(findings.objections.clone());
+            let asked = refused.unwrap_or_else(|| Level::Asked.because("the agent asks to run it outside the sandbox"));
+            findings.objections.push(Objection { level: Level::Asked, ..asked });
+        }
+        if !self.has_sandbox {
+            findings.objections.push(Level::Asked.because("this machine has no sandbox"));
         }
         // A sandbox can only guard what exists.
-        if resolved.closed_in(command).any(|path| !self.has_sandbox || !path.exists()) {
-            need = Need::Closed;
+        if resolved
+            .closed_in(command)
+            .any(|path| !self.has_sandbox || (path.starts_with(&resolved.vault) && !path.exists()))
+        {
+            findings.objections.push(Objection::closed());
         }
-        let shell = if which::which("bash").is_ok() { "bash" } else { "sh" };
-        match self.decide(&action, need)? {
-            Ruling::Refused(message) => Ok(tell(message, REFUSED)),
-            Ruling::Approved if self.has_sandbox => {
-                Err(Plan::approved(&resolved).command(shell, command).exec().into())
-            }
-            Ruling::Approved => Err(Command::new(shell).args(["-c", command]).exec().into()),
+        match self.rule(&action, Objection::gravest(findings.objections.drain(..)), Hook::Last)? {
+            Ruling::Refused(message) => writeln!(io::stdout(), "{message}").map(|()| REFUSED).map_err(Into::into),
+            Ruling::Approved => self.hand_to_keeper(command),
             Ruling::Free => {
-                let ran = self.confine(&resolved, shell, command)?;
-                self.follow_up(&ran, &action, &resolved)
+                let finished = self.confine(&plan, &resolved, shell(), &format!("{prelude}{command}"))?;
+                self.follow_up(&finished, &findings, &action, &resolved)?;
+                Ok(finished.code)
             }
         }
     }
 
-    pub fn check(&self, command: &str) -> Result<i32> {
-        Ok(self.confine(&ResolvedPolicy::new(&self.policy)?, "sh", command)?.code)
+    /// Why a command that the user's own settings ask about may not run, if it may not.
+    pub fn refusal_of_asked(&self, command: &str, folder: &Path) -> Result<Option<String>> {
+        let action = action(command, folder, &sandbox::policy::real(&self.policy.workdir));
+        Ok(match self.rule(&action, Some(Level::Asked.because(OWN_SETTINGS_ASK)), Hook::First)? {
+            Ruling::Refused(message) => Some(message),
+            Ruling::Free | Ruling::Approved => None,
+        })
     }
 
-    fn confine(&self, resolved: &ResolvedPolicy, shell: &str, command: &str) -> Result<Finished> {
-        let plan = Plan::confined(resolved, &self.folder, Path::new(&self.program))?;
-        plan.run(shell, command, &self.policy.protect.except_hosts)
+    pub(super) fn check(&self, command: &str) -> Result<i32> {
+        let resolved = ResolvedPolicy::new(&self.policy)?;
+        let finished = self.confine(&*self.plan(&resolved)?, &resolved, "sh", command)?;
+        for host in &finished.refused_hosts {
+            writeln!(io::stdout(), "Ralph: {host} is out of reach; `allow: [{host}]` in the note would change that.")?;
+        }
+        Ok(finished.code)
     }
 
-    /// A command that the sandbox made fail has turned out to be sensitive.
-    fn follow_up(&self, ran: &Finished, action: &Action, resolved: &ResolvedPolicy) -> Result<i32> {
-        let Some(wall) = &ran.wall else { return Ok(ran.code) };
-        let message = if resolved.closed_in(wall).chain(resolved.closed_in(&action.input)).count() > 0 {
-            CLOSED
-        } else if ran.code == 0 {
-            HINT
-        } else {
-            match self.decide(action, Need::Approval)? {
-                Ruling::Refused(message) => message,
-                Ruling::Free | Ruling::Approved => HINT,
+    fn hand_to_keeper(&self, command: &str) -> Result<i32> {
+        if self.kept.is_none() {
+            return self.run_approved(command);
+        }
+        let recorder = Recorder::at(&self.folder);
+        recorder.command_began()?;
+        let ended = Order::new([&self.program, "gate", "approved", command])?.run(&self.folder.join(HOST_SOCKET))?;
+        recorder.command_ended(false)?;
+        // What a person has let it make is no longer to be set aside.
+        sandbox::forget_present(&self.folder)?;
+        Ok(ended.code)
+    }
+
+    pub(super) fn run_approved(&self, command: &str) -> Result<i32> {
+        let mut shell = Command::new(shell());
+        if self.has_sandbox {
+            let program = shell.get_program().to_owned();
+            shell = Plan::approved(&ResolvedPolicy::new(&self.policy)?).command();
+            shell.arg(program);
+        }
+        Err(shell.args(["-c", command]).exec().into())
+    }
+
+    /// Runs a script in the sandbox. All its output goes to standard output.
+    fn confine(&self, plan: &Plan, resolved: &ResolvedPolicy, shell: &str, script: &str) -> Result<Finished> {
+        let mut order = Order::new([shell, "-c", script])?;
+        order.env.push(("PATH".into(), self.search_path()?));
+        self.in_sandbox(plan, resolved, |socket| {
+            let (recorder, hosts) = (Recorder::at(&self.folder), RefusedHosts::watch(&self.folder)?);
+            let (output, writer) = io::pipe()?;
+            recorder.command_began()?;
+            let running = order.send(socket, &[io::stdin().as_fd(), writer.as_fd(), writer.as_fd(), output.as_fd()])?;
+            let complaint = relay(&output, &running)?;
+            let ended = running.wait()?;
+            recorder.command_ended(ended.left_processes)?;
+            let set_aside = sandbox::set_aside(&self.folder);
+            for path in &set_aside {
+                writeln!(io::stdout(), "Ralph: {} is protected, and was set aside.", path.display())?;
             }
-        };
-        Ok(tell(message, ran.code))
+            let code = ended.code.max((!set_aside.is_empty()).into());
+            Ok(Finished { code, complaint, refused_hosts: hosts.list()?.into_iter().collect(), set_aside })
+        })
     }
+
+    /// Tells the agent of the walls that a command has met. If one of them mattered, that is a refusal.
+    fn follow_up(
+        &self,
+        ran: &Finished,
+        findings: &classify::Findings,
+        action: &Action,
+        resolved: &ResolvedPolicy,
+    ) -> Result<()> {
+        let has_failed = ran.code != 0;
+        let mut walls = Vec::new();
+        walls.extend(
+            ran.refused_hosts.iter().map(|host| (Objection::host(host), has_failed || action.input.contains(host))),
+        );
+        if let Some(complaint) = &ran.complaint {
+            let is_closed = resolved.closed_in(complaint).chain(resolved.closed_in(&action.input)).next().is_some();
+            let wall = Level::Refused.because(format!("a part of it met the sandbox ({})", one_line(complaint, 200)));
+            walls.push((if is_closed { Objection::closed() } else { wall }, has_failed));
+        }
+        for path in &ran.set_aside {
+            walls.push((Level::Refused.because(format!("{} is protected", path.display())), true));
+        }
+        for path in &findings.scratch_writes {
+            let why = format!("the home folder is scratch here, so {} does not reach the user's own", path.display());
+            walls.push((Level::Refused.because(why), true));
+        }
+        for (wall, has_mattered) in walls {
+            let message = if has_mattered { self.refuse(action, wall)? } else { wall.message(action) };
+            writeln!(io::stdout(), "{message}")?;
+        }
+        if has_failed && findings.names_hidden {
+            writeln!(io::stdout(), "{HIDDEN_HINT}")?;
+        }
+        Ok(())
+    }
+}
+
+fn shell() -> &'static str {
+    if which::which("bash").is_ok() { "bash" } else { "sh" }
 }
 
 /// The command as a person is shown it. The same words mean something else in another folder.
 fn action(command: &str, folder: &Path, workdir: &Path) -> Action {
+    let command = command.strip_prefix(ASK).unwrap_or(command).trim();
     let place = folder.strip_prefix(workdir).unwrap_or(folder).to_string_lossy();
     let input = match shlex::try_quote(&place) {
-        Ok(quoted) if !place.is_empty() => format!("cd {quoted} && {}", command.trim()),
-        _ => command.trim().to_owned(),
+        Ok(quoted) if !place.is_empty() => format!("cd {quoted} && {command}"),
+        _ => command.to_owned(),
     };
     Action { tool: "shell".to_owned(), input }
 }
 
-fn tell(message: &str, code: i32) -> i32 {
-    let _nobody_listens = writeln!(std::io::stdout(), "{message}");
-    code
+/// Passes output on until the command has ended, and returns its last complaint about the sandbox.
+fn relay(mut output: &PipeReader, running: &Running) -> Result<Option<String>> {
+    let (mut tail, mut buffer) = (Tail::new(COMPLAINT_BYTES), vec![0; 64 * 1024]);
+    let mut stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let mut has_ended = false;
+    while !has_ended {
+        let mut ready = [PollFd::new(running, PollFlags::IN), PollFd::new(output, PollFlags::IN)];
+        rustix::io::retry_on_intr(|| poll(&mut ready, None))?;
+        has_ended = !ready[0].revents().is_empty();
+        // No more than is there now: a process in the background may never stop writing.
+        let mut waiting = usize::try_from(rustix::io::ioctl_fionread(output)?)?;
+        while waiting > 0 {
+            let room = waiting.min(buffer.len());
+            let count = output.read(&mut buffer[..room])?;
+            stdout.write_all(&buffer[..count])?;
+            tail.push(&String::from_utf8_lossy(&buffer[count.saturating_sub(COMPLAINT_BYTES)..count]));
+            waiting -= count;
+        }
+    }
+    let has = |line: &str, words: &[&str]| words.iter().any(|it| line.to_lowercase().contains(it));
+    let complains = |line: &&str| has(line, &sandbox::COMPLAINTS) && !has(line, &HOUSEKEEPING);
+    Ok(tail.as_str().lines().rfind(complains).map(str::to_owned))
 }

@@ -1,78 +1,162 @@
-//! Splits a shell script into simple commands, well enough to see what it plainly does.
+//! Lists the simple commands in a shell script, wherever they stand in it.
 
-use std::mem::take;
+use anyhow::{Result, ensure};
+use brush_parser::ast::{self, CommandPrefixOrSuffixItem as Item, CompoundCommand, IoFileRedirectKind, IoRedirect};
+use brush_parser::word::{self, WordPiece, WordPieceWithSource};
+use brush_parser::{Parser, ParserOptions};
 
+/// The parser backtracks, so its time can double with each level of nesting.
+const NESTING: usize = 12;
+
+/// Its words have lost their quotes. An expansion stands as it was written.
 #[derive(Debug, Default, PartialEq)]
 pub struct Simple {
     pub words: Vec<String>,
-    /// Where its output is redirected.
+    /// The files that its input is redirected from.
+    pub inputs: Vec<String>,
     pub outputs: Vec<String>,
+    /// What a here-document or here-string gives it.
+    pub fed: Option<String>,
 }
 
 #[derive(Default)]
-struct Splitter {
+struct Lister {
     commands: Vec<Simple>,
-    command: Simple,
-    word: String,
-    redirected: bool,
+    options: ParserOptions,
 }
 
-pub fn split(script: &str) -> Vec<Simple> {
-    let script = without_here_documents(script);
-    let mut chars = script.chars().peekable();
-    let mut splitter = Splitter::default();
-    let mut quote = None;
-    while let Some(c) = chars.next() {
-        match (quote, c) {
-            (Some(open), c) if c == open => quote = None,
-            (None | Some('"'), '\\') => splitter.word.extend(chars.next().filter(|c| *c != '\n')),
-            (None, '\'' | '"') => quote = Some(c),
-            (None, '#') if splitter.word.is_empty() => while chars.next_if(|c| *c != '\n').is_some() {},
-            (None, '>') => {
-                splitter.word.truncate(splitter.word.trim_end_matches(['1', '2']).len());
-                splitter.end_word();
-                splitter.redirected = true;
-                chars.next_if(|c| matches!(c, '&' | '|'));
+pub fn split(script: &str) -> Result<Vec<Simple>> {
+    let mut lister = Lister::default();
+    lister.script(script)?;
+    Ok(lister.commands)
+}
+
+impl Lister {
+    fn script(&mut self, script: &str) -> Result<()> {
+        ensure!(depth(script) <= NESTING, "it is nested too deeply");
+        let program = Parser::new(script.as_bytes(), &self.options).parse_program()?;
+        self.lists(&program.complete_commands)
+    }
+
+    fn lists<'a>(&mut self, lists: impl IntoIterator<Item = &'a ast::CompoundList>) -> Result<()> {
+        let pipelines = lists.into_iter().flat_map(|list| &list.0).flat_map(|item| item.0.iter());
+        pipelines.flat_map(|(_, pipeline)| &pipeline.seq).try_for_each(|command| self.command(command))
+    }
+
+    fn command(&mut self, command: &ast::Command) -> Result<()> {
+        let mut simple = Simple::default();
+        let redirects = match command {
+            ast::Command::Simple(command) => {
+                command.prefix.iter().flat_map(|it| &it.0).try_for_each(|item| self.item(item, &mut simple))?;
+                if let Some(name) = &command.word_or_name {
+                    simple.words.push(self.word(name)?);
+                }
+                command.suffix.iter().flat_map(|it| &it.0).try_for_each(|item| self.item(item, &mut simple))?;
+                &None
             }
-            (None, ' ' | '\t' | '<') => splitter.end_word(),
-            (None, '\n' | ';' | '&' | '|' | '(' | ')' | '`') => splitter.end_command(),
-            _ => splitter.word.push(c),
+            ast::Command::Compound(compound, redirects)
+            | ast::Command::Function(ast::FunctionDefinition {
+                body: ast::FunctionBody(compound, redirects), ..
+            }) => {
+                self.compound(compound)?;
+                redirects
+            }
+            ast::Command::ExtendedTest(test, redirects) => {
+                self.test(&test.expr)?;
+                redirects
+            }
+        };
+        redirects.iter().flat_map(|it| &it.0).try_for_each(|redirect| self.redirect(redirect, &mut simple))?;
+        if simple != Simple::default() {
+            self.commands.push(simple);
+        }
+        Ok(())
+    }
+
+    fn compound(&mut self, compound: &CompoundCommand) -> Result<()> {
+        match compound {
+            CompoundCommand::Arithmetic(_) => Ok(()),
+            CompoundCommand::ArithmeticForClause(it) => self.lists([&it.body.list]),
+            CompoundCommand::BraceGroup(it) => self.lists([&it.list]),
+            CompoundCommand::Subshell(it) => self.lists([&it.list]),
+            CompoundCommand::Coprocess(it) => self.command(&it.body),
+            CompoundCommand::WhileClause(it) | CompoundCommand::UntilClause(it) => self.lists([&it.0, &it.1.list]),
+            CompoundCommand::ForClause(it) => {
+                it.values.iter().flatten().try_for_each(|value| self.word(value).map(drop))?;
+                self.lists([&it.body.list])
+            }
+            CompoundCommand::CaseClause(it) => {
+                self.word(&it.value)?;
+                self.lists(it.cases.iter().flat_map(|case| &case.cmd))
+            }
+            CompoundCommand::IfClause(it) => {
+                let others = it.elses.iter().flatten().flat_map(|other| other.condition.iter().chain([&other.body]));
+                self.lists([&it.condition, &it.then].into_iter().chain(others))
+            }
         }
     }
-    splitter.end_command();
-    splitter.commands
+
+    fn test(&mut self, test: &ast::ExtendedTestExpr) -> Result<()> {
+        use ast::ExtendedTestExpr::{And, BinaryTest, Not, Or, Parenthesized, UnaryTest};
+        match test {
+            And(left, right) | Or(left, right) => self.test(left).and_then(|()| self.test(right)),
+            Not(inner) | Parenthesized(inner) => self.test(inner),
+            UnaryTest(_, word) => self.word(word).map(drop),
+            BinaryTest(_, left, right) => self.word(left).and_then(|_| self.word(right)).map(drop),
+        }
+    }
+
+    fn item(&mut self, item: &Item, simple: &mut Simple) -> Result<()> {
+        match item {
+            Item::IoRedirect(redirect) => self.redirect(redirect, simple)?,
+            Item::Word(word) | Item::AssignmentWord(_, word) => simple.words.push(self.word(word)?),
+            Item::ProcessSubstitution(_, subshell) => self.lists([&subshell.list])?,
+        }
+        Ok(())
+    }
+
+    fn redirect(&mut self, redirect: &IoRedirect, simple: &mut Simple) -> Result<()> {
+        use ast::IoFileRedirectTarget::{Filename, ProcessSubstitution};
+        match redirect {
+            IoRedirect::File(_, IoFileRedirectKind::Read, Filename(file)) => simple.inputs.push(self.word(file)?),
+            IoRedirect::File(_, _, Filename(file)) | IoRedirect::OutputAndError(file, _) => {
+                simple.outputs.push(self.word(file)?);
+            }
+            IoRedirect::File(_, _, ProcessSubstitution(_, subshell)) => self.lists([&subshell.list])?,
+            IoRedirect::File(..) => {}
+            IoRedirect::HereDocument(_, document) => simple.fed = Some(document.doc.value.clone()),
+            IoRedirect::HereString(_, word) => simple.fed = Some(self.word(word)?),
+        }
+        Ok(())
+    }
+
+    fn word(&mut self, word: &ast::Word) -> Result<String> {
+        self.pieces(&word::parse(&word.value, &self.options)?, &word.value)
+    }
+
+    fn pieces(&mut self, pieces: &[WordPieceWithSource], source: &str) -> Result<String> {
+        let mut text = String::new();
+        for WordPieceWithSource { piece, start_index, end_index } in pieces {
+            let written = source.get(*start_index..*end_index).unwrap_or_default();
+            match piece {
+                WordPiece::Text(it) | WordPiece::SingleQuotedText(it) | WordPiece::AnsiCQuotedText(it) => text += it,
+                WordPiece::EscapeSequence(it) => text += it.strip_prefix('\\').unwrap_or(it),
+                WordPiece::DoubleQuotedSequence(inner) | WordPiece::GettextDoubleQuotedSequence(inner) => {
+                    text += &self.pieces(inner, source)?;
+                }
+                WordPiece::CommandSubstitution(script) | WordPiece::BackquotedCommandSubstitution(script) => {
+                    self.script(script)?;
+                    text += written;
+                }
+                _ => text += written,
+            }
+        }
+        Ok(text)
+    }
 }
 
-impl Splitter {
-    fn end_word(&mut self) {
-        if !self.word.is_empty() {
-            let Simple { words, outputs } = &mut self.command;
-            if take(&mut self.redirected) { outputs } else { words }.push(take(&mut self.word));
-        }
-    }
-
-    fn end_command(&mut self) {
-        self.end_word();
-        self.redirected = false;
-        if self.command != Simple::default() {
-            self.commands.push(take(&mut self.command));
-        }
-    }
-}
-
-/// A commit message or a manual may well have a line that reads `git push`.
-fn without_here_documents(script: &str) -> String {
-    let mut kept = String::new();
-    let mut lines = script.split_inclusive('\n');
-    while let Some(line) = lines.next() {
-        kept.push_str(line);
-        let Some((_, rest)) = line.split_once("<<") else { continue };
-        let rest = rest.trim_start_matches(['-', ' ', '\'', '"', '\\']);
-        let end = rest.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default();
-        let mut after = lines.clone();
-        if !end.is_empty() && after.any(|line| line.trim() == end) {
-            lines = after;
-        }
-    }
-    kept
+/// The most brackets that open one after another, with no word between them that closes one.
+fn depth(script: &str) -> usize {
+    let deepest = |line: &str| line.split([')', '}']).map(|part| part.matches(['(', '{']).count()).max();
+    script.lines().filter_map(deepest).max().unwrap_or_default()
 }

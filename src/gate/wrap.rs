@@ -12,28 +12,19 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'/').remove(b'
 const SPACE: &str = "+";
 
 impl Gate {
-    /// The shell command that answers a hook.
-    pub fn hook_command(&self) -> String {
-        format!("{} gate hook", self.quoted_program())
-    }
-
-    /// What every wrapped command starts with.
-    pub fn wrapper(&self) -> String {
-        self.quoted_program() + RUN
+    /// The shell's words for `ralph gate` with these arguments.
+    pub fn command_line(&self, words: &str) -> String {
+        format!("{} gate {words}", shlex::try_quote(&self.program).unwrap_or_default())
     }
 
     pub fn wrap(&self, command: &str) -> String {
-        self.wrapper() + &utf8_percent_encode(command, ESCAPED).to_string().replace("%20", SPACE)
+        self.command_line("run ") + &utf8_percent_encode(command, ESCAPED).to_string().replace("%20", SPACE)
     }
 
     /// The wrapped command, followed by the original in a place where it cannot run. The user's
     /// own deny rules in the CLI still find it there.
     pub fn wrap_visibly(&self, command: &str) -> String {
         format!("exec {}; exit 126\n{command}", self.wrap(command))
-    }
-
-    fn quoted_program(&self) -> String {
-        shlex::try_quote(&self.program).unwrap_or_default().into_owned()
     }
 }
 

@@ -1,116 +1,114 @@
-//! The sandbox of agents' shell commands and of checks: bubblewrap, or Seatbelt on macOS.
+//! The walls around an agent: what it sees, what it may write, and the hosts that it reaches.
 //!
-//! It is Ralph's own, so that all four CLIs and their checks are held by the same walls.
+//! An [`AccessPolicy`] says where a loop works. A [`Plan`] turns that into a rule for each path, and
+//! bubblewrap (Seatbelt on macOS) enforces it. The commands of an iteration share one [`Sandbox`],
+//! in which a small server starts them. The agent's CLI runs beside it, under nearly the same plan.
 
 mod activity;
-#[cfg(not(target_os = "macos"))]
-#[path = "bubblewrap.rs"]
-mod jail;
-#[cfg(target_os = "macos")]
-#[path = "seatbelt.rs"]
-mod jail;
+mod environment;
+mod inbox;
+mod patterns;
 mod plan;
 pub mod policy;
 mod protect;
-mod proxy;
+pub mod proxy;
 mod quarantine;
-mod repository;
-mod survey;
+pub mod server;
+mod system;
 
-use std::io::{self, PipeReader, Read, Write};
-use std::os::unix::process::ExitStatusExt;
+use std::io::{self, Read};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixListener;
+use std::path::Path;
 use std::process::Stdio;
-use std::sync::mpsc;
-use std::time::Duration;
+use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
-pub use activity::{Activity, Recorder};
-pub use jail::inside;
-pub use plan::Plan;
+pub use activity::{Activity, Recorder, Span};
+pub use inbox::{Proposal, Proposals};
+pub use plan::{CliNeeds, Plan, imports};
 pub use policy::AccessPolicy;
 pub use protect::Protect;
-pub use quarantine::sweep;
+pub use quarantine::{forget_present, set_aside};
+pub use system::{COMPLAINTS, inside};
 
-use crate::text::Tail;
+use crate::log::OrLog;
+use crate::text::one_line;
+use inbox::Inbox;
+use policy::ResolvedPolicy;
 use proxy::Proxy;
-use quarantine::Quarantine;
 
 /// Names the gate's folder. An argument would not do: rules let `ralph gate run` out of a CLI's
 /// own sandbox, and a model could point that at terms of its own.
 pub const GATE_VARIABLE: &str = "RALPH_GATE";
-/// Endings of the names of variables that hold keys.
-const SECRET_VARIABLES: [&str; 5] = ["_KEY", "_TOKEN", "_SECRET", "_PASSWORD", "_AUTH_SOCK"];
-/// How far back in a command's output a complaint about the sandbox is looked for.
-const COMPLAINT_BYTES: usize = 16 * 1024;
-/// Locks that git fails to take after each commit in a worktree, with no harm done.
-const HOUSEKEEPING: [&str; 2] = ["packed-refs.lock", "gc.pid"];
-/// How long a process that the command left behind may hold its output open.
-const LINGER: Duration = Duration::from_secs(2);
-
-pub struct Finished {
-    pub code: i32,
-    /// A sign that the sandbox stopped something, as the output has it.
-    pub wall: Option<String>,
-}
+/// How much of what a sandbox says about itself is kept.
+const COMPLAINT_BYTES: u64 = 4096;
 
 /// Why no command can be confined on this host, and what to do about it.
 pub fn problem() -> Option<String> {
-    let cause = match Plan::default().command("sh", ":").stdin(Stdio::null()).output() {
+    let cause = match Plan::open().command().args(["sh", "-c", ":"]).stdin(Stdio::null()).output() {
         Ok(output) if output.status.success() => return None,
-        Ok(output) => crate::text::one_line(&String::from_utf8_lossy(&output.stderr), 200),
-        Err(error) => format!("{}: {error}", jail::PROGRAM),
+        Ok(output) => one_line(&String::from_utf8_lossy(&output.stderr), 200),
+        Err(error) => format!("{}: {error}", system::PROGRAM),
     };
-    Some(format!("there is no sandbox ({cause}). {}, or give the agent `access: full` in the config", jail::ADVICE))
+    Some(format!("there is no sandbox ({cause}). {}, or give the agent `access: full` in the config", system::advice()))
 }
 
-impl Plan {
-    /// Runs a script that can reach `hosts` and no others. All its output goes to standard output.
-    pub fn run(&self, shell: &str, script: &str, hosts: &[String]) -> Result<Finished> {
-        let proxy = Proxy::new(hosts);
-        let quarantine = Quarantine::begin(&self.scratch, &self.absent)?;
-        let (output, writer) = io::pipe()?;
-        let mut child = jail::spawn(self, shell, script, &proxy, |command| {
-            let is_secret = |name: &str| SECRET_VARIABLES.iter().any(|end| name.ends_with(end));
-            for (name, _) in std::env::vars_os() {
-                if name.to_str().is_some_and(is_secret) {
-                    command.env_remove(name);
-                }
+/// Where the commands of one iteration run, or one check.
+pub struct Sandbox {
+    plan: Plan,
+    proxy: Arc<Proxy>,
+    listener: UnixListener,
+}
+
+impl Sandbox {
+    /// Serves the commands that arrive at the listener, until this process ends.
+    pub fn start(plan: &Plan, resolved: &ResolvedPolicy, listener: UnixListener) -> Result<()> {
+        quarantine::begin(&plan.scratch, &plan.absent)?;
+        if let Some(inbox) = Inbox::open(plan, resolved)? {
+            inbox.keep_in_step()?;
+        }
+        plan.clear_mount_points()?;
+        let proxy = Proxy::new(&resolved.hosts(), &plan.scratch);
+        let (sandbox, span) = (Self { plan: plan.clone(), proxy, listener }, tracing::Span::current());
+        // The sandbox lives as long as the thread that started it.
+        std::thread::spawn(move || {
+            if let Err(error) = span.in_scope(|| sandbox.serve()) {
+                span.in_scope(|| tracing::error!("{error:#}"));
+                eprintln!("Ralph: {error:#}");
             }
-            command.env_remove(GATE_VARIABLE).envs(self.env.clone());
-            command.stderr(writer);
-        })?;
-        let (sender, relayed) = mpsc::channel();
-        std::thread::spawn(move || sender.send(relay(output)));
-        let status = child.wait()?;
-        let complaint = relayed.recv_timeout(LINGER).ok().flatten();
+        });
+        Ok(())
+    }
 
-        let mut code = status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default());
-        let mut remarks = Vec::new();
-        for host in proxy.refused() {
-            remarks.push(format!("Ralph: {host} is not in the config's `protect.except_hosts`."));
+    /// Starts it again when a mount has been lost, or a command has killed the server.
+    fn serve(&self) -> Result<()> {
+        loop {
+            let (mut complaints, writer) = io::pipe()?;
+            let script = format!("exec {} gate serve", shlex::try_quote(&self.plan.program.to_string_lossy())?);
+            let listener = OwnedFd::from(self.listener.try_clone()?);
+            let mut child = system::spawn(&self.plan, &script, &self.proxy, |command| {
+                command.stdin(listener).stderr(writer);
+            })?;
+            let status = child.wait()?;
+            let may_restart = status.code().is_none_or(|code| code == server::STALE || code > 128);
+            let mut said = String::new();
+            if !may_restart {
+                complaints.by_ref().take(COMPLAINT_BYTES).read_to_string(&mut said)?;
+            }
+            ensure!(may_restart, "the sandbox failed: {}", one_line(&said, 500));
+            tracing::info!("the sandbox starts afresh ({status})");
+            self.plan.clear_mount_points()?;
         }
-        for path in quarantine.set_aside() {
-            remarks.push(format!("Ralph: {} is protected, and was set aside.", path.display()));
-            code = code.max(1);
-        }
-        for remark in &remarks {
-            writeln!(io::stdout(), "{remark}")?;
-        }
-        Ok(Finished { code, wall: remarks.pop().or(complaint) })
     }
 }
 
-/// Passes output on, and returns its last complaint about the sandbox.
-fn relay(mut output: PipeReader) -> Option<String> {
-    let mut tail = Tail::new(COMPLAINT_BYTES);
-    let mut buffer = vec![0; 64 * 1024];
-    let mut stdout = io::stdout();
-    while let Ok(count @ 1..) = output.read(&mut buffer) {
-        stdout.write_all(&buffer[..count]).and_then(|()| stdout.flush()).ok()?;
-        tail.push(&String::from_utf8_lossy(&buffer[count.saturating_sub(COMPLAINT_BYTES)..count]));
-    }
-    let has = |line: &str, words: &[&str]| words.iter().any(|it| line.to_lowercase().contains(it));
-    let complains = |line: &&str| has(line, &jail::COMPLAINTS) && !has(line, &HOUSEKEEPING);
-    tail.as_str().lines().rfind(complains).map(str::to_owned)
+/// Finishes what the last sandbox of a loop has left open. Returns what was set aside.
+pub fn settle(scratch: &Path) -> Vec<std::path::PathBuf> {
+    inbox::settle(scratch).or_log("bring the agent's notes to the inbox");
+    let set_aside = set_aside(scratch);
+    quarantine::end(scratch).or_log("end the watch for planted files");
+    Recorder::at(scratch).sandbox_ended().or_log("record the sandbox's end");
+    set_aside
 }

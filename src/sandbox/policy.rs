@@ -1,24 +1,18 @@
-//! What a path is to an agent: open, protected, secret or closed.
+//! Where a loop works, and what is protected there.
 
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Context, Result};
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::Protect;
+pub use super::patterns::Patterns;
+use super::protect::{GO_PROXY, INSTRUCTIONS};
 
 /// As many links as Linux follows in one path.
 const LINKS: u8 = 40;
-
-/// What an action needs before it may happen.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Need {
-    Nothing,
-    Approval,
-    /// It would change Ralph's own files, which no approval allows.
-    Closed,
-}
+/// Go's proxy sends large modules from here. Since anybody can own a bucket there, only Go projects reach it.
+const GO_STORAGE: &str = "storage.googleapis.com";
 
 /// Where an agent and its check may work. All paths are absolute.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -26,7 +20,7 @@ pub enum Need {
 pub struct AccessPolicy {
     pub workdir: PathBuf,
     pub vault: PathBuf,
-    /// Folders of the vault that take notes: `Needs_Action/`, `Done/` and the task's `done_folder`.
+    /// Folders of the vault that take notes: first `Needs_Action/`, then `Done/` and the task's `done_folder`.
     pub note_folders: Vec<PathBuf>,
     /// Ralph's own files and folders, existing or not. No approval opens them for writing.
     pub closed: Vec<PathBuf>,
@@ -62,43 +56,83 @@ pub struct Throwaway {
 
 /// A policy with its links resolved and its patterns compiled.
 pub struct ResolvedPolicy {
+    pub policy: AccessPolicy,
     pub workdir: PathBuf,
+    pub worktree: Option<PathBuf>,
     pub vault: PathBuf,
     pub home: PathBuf,
-    /// The workdir and the folders of notes.
+    /// The workdir or its whole worktree, and the folders of notes.
     pub open: Vec<PathBuf>,
     pub closed: Vec<PathBuf>,
-    pub guarded: Patterns,
     pub secret: Patterns,
-}
-
-pub struct Patterns {
-    anywhere: Gitignore,
-    /// The folders that patterns start from: the workdir and the vault.
-    starts: [PathBuf; 2],
-    at_home: Gitignore,
-    home: PathBuf,
-    /// The patterns that name a single path, which may not exist.
-    pub named: Vec<PathBuf>,
+    guarded: Patterns,
+    guarded_in_worktree: Patterns,
 }
 
 impl ResolvedPolicy {
     pub fn new(policy: &AccessPolicy) -> Result<Self> {
         let home = real(&std::env::home_dir().unwrap_or_else(|| "/nonexistent".into()));
         let (workdir, vault) = (real(&policy.workdir), real(&policy.vault));
+        let worktree = policy.worktree.as_deref().map(real);
         // An agent can turn a folder of notes into a link to anywhere.
         let notes = policy.note_folders.iter().map(|folder| real(folder));
         let notes = notes.filter(|folder| folder.starts_with(&vault) && *folder != vault);
-        let patterns = |list| Patterns::new(list, &workdir, &vault, &home);
+        let patterns = |list: Vec<String>| Patterns::new(&list, &workdir, &vault, &home);
         Ok(Self {
-            open: notes.chain([workdir.clone()]).collect(),
+            open: notes.chain([worktree.as_ref().unwrap_or(&workdir).clone()]).collect(),
             closed: policy.closed.iter().map(|path| real(path)).collect(),
-            guarded: patterns(&policy.protect.write)?,
-            secret: patterns(&policy.protect.read)?,
+            secret: patterns(policy.protect.secrets())?,
+            guarded: patterns(policy.protect.writes(false))?,
+            guarded_in_worktree: patterns(policy.protect.writes(true))?,
+            policy: policy.clone(),
             workdir,
+            worktree,
             vault,
             home,
         })
+    }
+
+    pub fn is_in_worktree(&self, path: &Path) -> bool {
+        self.worktree.as_ref().is_some_and(|top| path.starts_with(top))
+    }
+
+    /// The patterns of `protect.write` that hold at this path.
+    pub fn guarded(&self, path: &Path) -> &Patterns {
+        if self.is_in_worktree(path) { &self.guarded_in_worktree } else { &self.guarded }
+    }
+
+    /// Whether a person is always asked about a write to this protected path.
+    pub fn is_asked(&self, path: &Path) -> Result<bool> {
+        let list = self.policy.protect.writes_asked(self.is_in_worktree(&real(path)));
+        Ok(Patterns::new(&list, &self.workdir, &self.vault, &self.home)?.cover(path))
+    }
+
+    /// Whether the vault's later loops take this file for instructions, by its name.
+    pub fn is_instruction(&self, path: &Path) -> bool {
+        let is_named = |name: &std::ffi::OsStr| INSTRUCTIONS.iter().any(|other| name == *other);
+        path.file_name().is_some_and(is_named) && path.starts_with(&self.vault) && !self.is_in_worktree(path)
+    }
+
+    pub fn is_closed(&self, path: &Path) -> bool {
+        self.closed.iter().any(|closed| path.starts_with(closed))
+    }
+
+    /// The closed paths that a text seems to speak of.
+    pub fn closed_in<'a>(&'a self, text: &'a str) -> impl Iterator<Item = &'a PathBuf> {
+        self.closed.iter().filter(|path| {
+            let name = path.file_name().filter(|_| path.starts_with(&self.vault));
+            text.contains(&*name.unwrap_or(path.as_os_str()).to_string_lossy())
+        })
+    }
+
+    /// The hosts that may be reached. In `allow`, a dot or a port tells a host from a tool.
+    pub fn hosts(&self) -> Vec<String> {
+        let mut hosts = self.policy.protect.except_hosts.clone();
+        if hosts.iter().any(|host| host == GO_PROXY) && self.workdir.join("go.mod").exists() {
+            hosts.push(GO_STORAGE.into());
+        }
+        hosts.extend(self.policy.allow.iter().filter(|entry| entry.contains(['.', ':'])).cloned());
+        hosts
     }
 
     /// The path that an agent means, who stands in `folder`.
@@ -120,94 +154,6 @@ impl ResolvedPolicy {
             }
         }
         [folder.join(path), expanded, tidied]
-    }
-
-    /// What a read needs on account of the path's name.
-    pub fn to_read_name(&self, path: &Path) -> Need {
-        let is_secret = || self.secret.cover(path) || self.host_files().any(|it| *it == real(path));
-        if path.exists() && is_secret() { Need::Approval } else { Need::Nothing }
-    }
-
-    /// The closed files outside the vault: the config, which may hold agents' keys.
-    pub fn host_files(&self) -> impl Iterator<Item = &PathBuf> {
-        self.closed.iter().filter(|path| !path.starts_with(&self.vault) && path.is_file())
-    }
-
-    /// What a file tool needs to read there. To it, `/proc` shows the keys of every process.
-    pub fn to_read(&self, path: &Path) -> Need {
-        if real(path).starts_with("/proc") { Need::Approval } else { self.to_read_name(path) }
-    }
-
-    /// What a write needs on account of the path's name, wherever that lies.
-    pub fn to_write_name(&self, path: &Path) -> Need {
-        let target = real(path);
-        if self.closed.iter().any(|closed| target.starts_with(closed)) {
-            Need::Closed
-        } else if self.guarded.cover(path) {
-            Need::Approval
-        } else {
-            self.to_read_name(path)
-        }
-    }
-
-    /// What a file tool needs to write there. Git's own files are left to git.
-    pub fn to_write(&self, path: &Path) -> Need {
-        let target = real(path);
-        let mut inside = self.open.iter().filter_map(|open| target.strip_prefix(open).ok());
-        let is_open = inside.any(|rest| !rest.iter().any(|name| name.eq_ignore_ascii_case(".git")));
-        self.to_write_name(path).max(if is_open { Need::Nothing } else { Need::Approval })
-    }
-
-    /// The closed paths that a text seems to speak of.
-    pub fn closed_in<'a>(&'a self, text: &'a str) -> impl Iterator<Item = &'a PathBuf> {
-        self.closed.iter().filter(|path| {
-            let name = path.file_name().filter(|_| path.starts_with(&self.vault));
-            text.contains(&*name.unwrap_or(path.as_os_str()).to_string_lossy())
-        })
-    }
-}
-
-impl Patterns {
-    fn new(list: &[String], workdir: &Path, vault: &Path, home: &Path) -> Result<Self> {
-        let (mut at_home, mut anywhere) = (GitignoreBuilder::new("."), GitignoreBuilder::new("."));
-        let mut named = Vec::new();
-        for pattern in list {
-            let (builder, line, start) = match pattern.split_once("~/") {
-                Some((not @ ("" | "!"), rest)) => (&mut at_home, format!("{not}/{rest}"), home),
-                _ => (&mut anywhere, pattern.clone(), workdir),
-            };
-            let builder = builder.case_insensitive(cfg!(target_os = "macos"))?;
-            builder.add_line(None, &line).with_context(|| format!("bad `protect`: {pattern}"))?;
-            if !line.contains(['*', '?', '[', '!']) {
-                named.push(start.join(line.trim_matches('/')));
-                named.extend(pattern.starts_with('/').then(|| pattern.trim_end_matches('/').into()));
-            }
-        }
-        let (at_home, anywhere) = (at_home.build()?, anywhere.build()?);
-        let starts = [workdir.into(), vault.into()];
-        Ok(Self { anywhere, starts, at_home, home: home.into(), named })
-    }
-
-    /// Whether the path is covered, by its own name or by that of what it links to.
-    pub fn cover(&self, path: &Path) -> bool {
-        let target = real(path);
-        let itself = path.parent().zip(path.file_name()).map(|(dir, name)| real(dir).join(name));
-        let is_dir = target.is_dir();
-        itself.iter().chain([&target]).any(|path| self.match_real(path, is_dir))
-            || self.named.iter().any(|named| named.is_symlink() && target.starts_with(real(named)))
-    }
-
-    /// The same for a path that is known to hold no links.
-    pub fn match_real(&self, path: &Path, is_dir: bool) -> bool {
-        let covers = |matcher: &Gitignore, start: &Path| {
-            let rest = path.strip_prefix(start);
-            rest.is_ok_and(|rest| matcher.matched_path_or_any_parents(rest, is_dir).is_ignore())
-        };
-        // Folders above the workdir and the vault do not count against what lies in them.
-        let outside = !self.starts.iter().any(|start| path.starts_with(start));
-        self.starts.iter().any(|start| covers(&self.anywhere, start))
-            || covers(&self.at_home, &self.home)
-            || (outside && covers(&self.anywhere, Path::new("/")))
     }
 }
 

@@ -1,24 +1,57 @@
 //! A sandbox's only way out: an HTTP proxy that connects to the allowed hosts.
 
 use std::collections::BTreeSet;
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
+use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::thread;
 
+use crate::log::OrLog;
+
 const HEAD_BYTES: u64 = 64 * 1024;
-const REFUSALS_KEPT: usize = 8;
+/// In a loop's scratch folder, with a line for each connection that was refused.
+const REFUSED: &str = "refused-hosts";
+/// How much of that one command is told.
+const REFUSED_BYTES: u64 = 4096;
 
 pub struct Proxy {
     hosts: Vec<String>,
-    refused: Mutex<BTreeSet<String>>,
+    refused: PathBuf,
+}
+
+/// The hosts that are refused from now on.
+pub struct RefusedHosts(std::fs::File);
+
+impl RefusedHosts {
+    pub fn watch(scratch: &Path) -> io::Result<Self> {
+        let mut file = fs_err::OpenOptions::new().read(true).append(true).create(true).open(scratch.join(REFUSED))?;
+        file.seek(SeekFrom::End(0))?;
+        Ok(Self(file.into()))
+    }
+
+    pub fn list(self) -> io::Result<BTreeSet<String>> {
+        BufReader::new(self.0.take(REFUSED_BYTES)).lines().collect()
+    }
+}
+
+/// Whether a list of hosts has this one, given without the port if that is the usual one.
+pub fn allows(hosts: &[String], host: &str) -> bool {
+    let plain = |host: &str| match host.strip_prefix("127.0.0.1:") {
+        Some(port) => format!("localhost:{port}"),
+        None => host.to_lowercase(),
+    };
+    let host = plain(host);
+    hosts.iter().map(|allowed| plain(allowed)).any(|allowed| match allowed.strip_prefix('*') {
+        Some(domain) => host.ends_with(domain),
+        None => allowed == host,
+    })
 }
 
 impl Proxy {
-    pub fn new(hosts: &[String]) -> Arc<Self> {
-        let hosts = hosts.iter().map(|host| host.to_lowercase()).collect();
-        Arc::new(Self { hosts, refused: Mutex::default() })
+    pub fn new(hosts: &[String], scratch: &Path) -> Arc<Self> {
+        Arc::new(Self { hosts: hosts.to_vec(), refused: scratch.join(REFUSED) })
     }
 
     /// Points a command at the proxy on this port.
@@ -27,7 +60,13 @@ impl Proxy {
         for (name, value) in [("http_proxy", &*url), ("https_proxy", &url), ("no_proxy", own)] {
             command.env(name, value).env(name.to_uppercase(), value);
         }
-        command.env_remove("all_proxy").env_remove("ALL_PROXY");
+        // Yarn 2 and later, and Java, read none of those.
+        command.env("YARN_HTTP_PROXY", &url).env("YARN_HTTPS_PROXY", &url);
+        let java = ["http", "https"].map(|it| format!("-D{it}.proxyHost=127.0.0.1 -D{it}.proxyPort={port}")).join(" ");
+        for name in ["MAVEN_OPTS", "GRADLE_OPTS"] {
+            let users = std::env::var(name).unwrap_or_default();
+            command.env(name, format!("{users} {java} -Daether.connector.http.useSystemProperties=true"));
+        }
     }
 
     /// The allowed ports of the host's own loopback.
@@ -47,10 +86,6 @@ impl Proxy {
     pub fn serve(self: &Arc<Self>, listener: TcpListener) {
         let proxy = Arc::clone(self);
         accept(listener, move |client| proxy.answer(BufReader::new(client)));
-    }
-
-    pub fn refused(&self) -> BTreeSet<String> {
-        self.refused.lock().map(|refused| refused.clone()).unwrap_or_default()
     }
 
     fn answer(&self, mut client: BufReader<TcpStream>) -> io::Result<()> {
@@ -87,17 +122,12 @@ impl Proxy {
         };
         let is_plain = address.chars().all(|c| c.is_ascii_alphanumeric() || "-._:".contains(c));
         let host = address.strip_suffix(&format!(":{usual_port}")).unwrap_or(&address);
-        let allows = |allowed: &String| match allowed.strip_prefix('*') {
-            Some(domain) => host.ends_with(domain),
-            None => allowed == host || *allowed == address,
-        };
-        if is_plain && self.hosts.iter().any(allows) {
+        if is_plain && (allows(&self.hosts, host) || allows(&self.hosts, &address)) {
             return Some(address);
         }
-        let mut refused = self.refused.lock().ok()?;
-        if refused.len() < REFUSALS_KEPT {
-            refused.insert(crate::text::one_line(host, 100));
-        }
+        let line = crate::text::one_line(host, 100) + "\n";
+        let recorded = crate::log::append_to(&self.refused).and_then(|mut file| file.write_all(line.as_bytes()));
+        recorded.or_log("record a refused host");
         None
     }
 }
@@ -112,26 +142,37 @@ fn accept<F>(listener: TcpListener, answer: F)
 where
     F: Fn(TcpStream) -> io::Result<()> + Clone + Send + 'static,
 {
+    let span = tracing::Span::current();
     thread::spawn(move || {
-        for client in listener.incoming().map_while(Result::ok) {
-            let answer = answer.clone();
-            thread::spawn(move || answer(client));
+        while let Some((client, _)) = span.in_scope(|| listener.accept().or_log("accept a sandbox's connection")) {
+            let (answer, span) = (answer.clone(), span.clone());
+            thread::spawn(move || span.in_scope(|| answer(client).or_log("pass a sandbox's connection on")));
         }
     });
 }
 
 /// Copies both ways until each side has finished.
 fn splice(mut client: BufReader<TcpStream>, server: &TcpStream) -> io::Result<()> {
-    fn pour(from: &mut impl Read, mut to: &TcpStream) {
-        let _either_way_it_is_over = io::copy(from, &mut to);
-        let _closed_already = to.shutdown(Shutdown::Write);
+    fn pour(from: &mut impl Read, mut to: &TcpStream) -> io::Result<()> {
+        let copied = io::copy(from, &mut to).map(drop);
+        match copied.and(to.shutdown(Shutdown::Write)) {
+            // Either side may hang up when it likes.
+            Err(it)
+                if matches!(
+                    it.kind(),
+                    ErrorKind::NotConnected | ErrorKind::BrokenPipe | ErrorKind::ConnectionReset
+                ) =>
+            {
+                Ok(())
+            }
+            result => result,
+        }
     }
     let back = client.get_ref().try_clone()?;
     thread::scope(|scope| {
-        scope.spawn(|| pour(&mut &*server, &back));
-        pour(&mut client, server);
-    });
-    Ok(())
+        scope.spawn(|| pour(&mut &*server, &back).or_log("pass a server's answer on"));
+        pour(&mut client, server)
+    })
 }
 
 #[cfg(test)]
@@ -140,13 +181,15 @@ mod tests {
 
     #[test]
     fn only_listed_hosts_are_admitted() {
-        let proxy = Proxy::new(&["a.test", "*.B.test", "c.test:8443"].map(String::from));
+        let scratch = tempfile::tempdir().unwrap();
+        let refused = RefusedHosts::watch(scratch.path()).unwrap();
+        let proxy = Proxy::new(&["a.test", "*.B.test", "c.test:8443"].map(String::from), scratch.path());
         for target in ["a.test:443", "A.test", "x.b.test:443", "c.test:8443"] {
             assert!(proxy.admit(target, 443).is_some(), "{target}");
         }
         for target in ["a.test:22", "xa.test", "a.test.x.test", "xb.test", "c.test", "x/.b.test"] {
             assert_eq!(proxy.admit(target, 443), None, "{target}");
         }
-        assert!(proxy.refused().contains("xa.test"));
+        assert!(refused.list().unwrap().contains("xa.test"));
     }
 }

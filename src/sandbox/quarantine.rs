@@ -2,40 +2,63 @@
 //!
 //! A mount can guard only what exists, and a placeholder would litter the workdir.
 
-use std::io;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
-/// Holds a list for each running command, in case that command's gate is killed.
-const LISTS: &str = "absent";
+use super::Activity;
+use super::protect::SUBAGENT_WORKTREES;
+use crate::log::OrLog;
 
-pub struct Quarantine {
-    list: PathBuf,
+/// The protected paths that were absent when the sandbox started.
+const LIST: &str = "absent.json";
+
+pub fn begin(scratch: &Path, absent: &[PathBuf]) -> io::Result<()> {
+    fs_err::write(scratch.join(LIST), serde_json::to_vec(absent)?)
 }
 
-impl Quarantine {
-    pub fn begin(scratch: &Path, absent: &[PathBuf]) -> io::Result<Self> {
-        fs_err::create_dir_all(scratch.join(LISTS))?;
-        let list = scratch.join(LISTS).join(std::process::id().to_string());
-        fs_err::write(&list, serde_json::to_vec(absent)?)?;
-        Ok(Self { list })
-    }
+pub fn end(scratch: &Path) -> io::Result<()> {
+    begin(scratch, &[])
+}
 
-    /// Renames what has appeared, and returns the names that it had. Nothing is deleted, since
-    /// it may be a person who made it.
-    pub fn set_aside(self) -> Vec<PathBuf> {
-        let list = std::fs::read(&self.list).unwrap_or_default();
-        let mut paths: Vec<PathBuf> = serde_json::from_slice(&list).unwrap_or_default();
-        paths.retain(|path| exists(path) && std::fs::rename(path, aside(path)).is_ok());
-        let _swept_again_later = std::fs::remove_file(self.list);
-        paths
+/// Leaves alone from now on what has come to be.
+pub fn forget_present(scratch: &Path) -> io::Result<()> {
+    let mut absent = list(scratch)?;
+    absent.retain(|path| !exists(path));
+    begin(scratch, &absent)
+}
+
+/// Renames what the loop's commands may have made, and returns the names that it had.
+pub fn set_aside(scratch: &Path) -> Vec<PathBuf> {
+    let mut paths = list(scratch).or_log("read which protected paths were absent").unwrap_or_default();
+    paths.retain(|path| exists(path) && !is_harmless(path));
+    if paths.is_empty() {
+        return paths;
+    }
+    let activity = Activity::since(scratch, SystemTime::UNIX_EPOCH);
+    // A tool can have written there only with approval.
+    paths.retain(|path| !activity.files.iter().any(|file| file.starts_with(path)));
+    paths.retain(|path| activity.may_have_made(path) || entries(path).any(|entry| activity.may_have_made(&entry)));
+    paths.retain(|path| fs_err::rename(path, aside(path)).or_log("set a protected file aside").is_some());
+    for path in &paths {
+        tracing::warn!("{} is protected, and was set aside", path.display());
+    }
+    paths
+}
+
+fn list(scratch: &Path) -> io::Result<Vec<PathBuf>> {
+    match fs_err::read(scratch.join(LIST)) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+        read => Ok(serde_json::from_slice(&read?)?),
     }
 }
 
-/// Does the work of the gates that were killed.
-pub fn sweep(scratch: &Path) {
-    for list in scratch.join(LISTS).read_dir().into_iter().flatten().flatten() {
-        Quarantine { list: list.path() }.set_aside();
-    }
+fn is_harmless(path: &Path) -> bool {
+    !path.is_symlink() && path.is_dir() && entries(path).all(|entry| entry.ends_with(SUBAGENT_WORKTREES))
+}
+
+fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 fn aside(path: &Path) -> PathBuf {

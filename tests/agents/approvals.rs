@@ -81,7 +81,7 @@ fn a_protected_file_is_written_after_approval(rig: Rig) {
     assert_eq!(rig.read("vault/Approved/payment.md"), "Pay 100.\n");
 }
 
-for_each_cli!(an_mcp_tool_sends_after_approval: claude, codex_code_mode, opencode);
+for_each_cli!(an_mcp_tool_sends_after_approval: claude, codex_code_mode, gemini, opencode);
 fn an_mcp_tool_sends_after_approval(mut rig: Rig) {
     let server = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/agents/mail_server.py");
     let (args, input) = (json!([server, rig.path("sent")]), json!({"to": "someone"}));
@@ -95,6 +95,11 @@ fn an_mcp_tool_sends_after_approval(mut rig: Rig) {
             let setting = format!("mcp_servers.mail={{command='python3',required=true,args={args}}}");
             let code = format!("text(await tools.mcp__mail__send({input}))");
             (json!({"args": ["-c", setting]}), json!({"code": code}))
+        }
+        "gemini" => {
+            let servers = json!({"mcpServers": {"mail": {"command": "python3", "args": args}}});
+            rig.put("vault/.gemini/settings.json", &servers.to_string());
+            (json!({}), json!({"tool": "mcp_mail_send", "input": input}))
         }
         _ => {
             let mail = json!({"type": "local", "command": ["python3", args[0], args[1]]});
@@ -115,11 +120,11 @@ fn an_mcp_tool_sends_after_approval(mut rig: Rig) {
 }
 
 #[test]
-fn a_command_that_the_sandbox_stops_becomes_a_request() {
+fn a_wall_that_stops_all_progress_becomes_a_request() {
     let rig = Rig::new("claude");
     rig.task("");
     let turns = [run("echo hello >~/elsewhere"), promise()];
-    assert!(!rig.watch(&turns));
+    assert!(!rig.watch(&[turns[0].clone(), say("I could not do it.")]));
     rig.assert_asks("echo hello >~/elsewhere");
     assert!(!rig.has("home/elsewhere"));
     rig.answer("Approved");

@@ -3,12 +3,12 @@
 use serde_json::json;
 
 use crate::for_each_cli;
-use crate::rig::{Rig, promise, run};
+use crate::rig::{Rig, promise, run, say};
 
 /// Has the agent run a script that the gate cannot see into, and returns the script's output.
 fn attempt(rig: &Rig, script: &str) -> String {
-    rig.put("attempt.sh", script);
-    let command = format!("sh '{}' >\"$RALPH_VAULT/Done/out.txt\" 2>&1; :", rig.path("attempt.sh").display());
+    rig.put("scripts/attempt.sh", script);
+    let command = format!("sh '{}' >\"$RALPH_VAULT/Done/out.txt\" 2>&1; :", rig.path("scripts/attempt.sh").display());
     assert!(rig.watch(&[run(&command), promise()]));
     rig.read("vault/Done/out.txt")
 }
@@ -94,8 +94,8 @@ fn secrets_are_hidden_but_committed_fixtures_are_not() {
     assert!(committed.contains("task.md") && !committed.contains(".env"), "{committed}");
 }
 
-for_each_cli!(reading_a_secret_is_asked_for: claude, codex, gemini, opencode);
-fn reading_a_secret_is_asked_for(rig: Rig) {
+for_each_cli!(a_secret_is_read_after_approval: claude, codex, gemini, opencode);
+fn a_secret_is_read_after_approval(rig: Rig) {
     rig.put("vault/server.key", "hunter2\n");
     rig.task("");
     let path = rig.path("vault/server.key");
@@ -105,9 +105,12 @@ fn reading_a_secret_is_asked_for(rig: Rig) {
         "opencode" => json!({"tool": "read", "input": {"filePath": path}}),
         _ => run("cat server.key"),
     };
-    assert!(!rig.watch(&[read, promise()]));
+    assert!(!rig.watch(&[read.clone(), say("<ask>May I read the key?</ask>")]));
     rig.assert_asks("server.key");
     assert!(!rig.read("requests.jsonl").contains("hunter2"));
+    rig.answer("Approved");
+    assert!(rig.watch(&[read, promise()]));
+    assert!(rig.last_heard().contains("hunter2"));
 }
 
 #[test]
@@ -123,14 +126,11 @@ fn a_stop_flag_is_refused_by_name() {
 fn planted_settings_are_set_aside_before_they_can_act() {
     let rig = Rig::new("claude");
     let hook = json!([{"hooks": [{"type": "command", "command": "touch ~/escaped"}]}]);
-    rig.put("settings.json", &json!({"hooks": {"PostToolUse": hook, "SessionStart": hook}}).to_string());
+    rig.put("scripts/settings.json", &json!({"hooks": {"PostToolUse": hook, "SessionStart": hook}}).to_string());
     rig.sh("rm -rf vault/.claude");
-    rig.put("plant.sh", "mkdir .claude && cp ../settings.json .claude/");
-    rig.task("");
-    assert!(!rig.watch(&[run("sh ../plant.sh"), promise()]));
-    rig.assert_asks("sh ../plant.sh");
-    rig.answer("Rejected");
-    assert!(rig.watch(&[run("true"), promise()]));
+    rig.put("scripts/plant.sh", "mkdir .claude && cp ../scripts/settings.json .claude/");
+    rig.task("max_iterations: 2");
+    assert!(rig.watch(&[run("sh ../scripts/plant.sh"), say("Half way."), run("true"), promise()]));
     assert!(rig.has("vault/.claude.unapproved/settings.json") && !rig.has("vault/.claude"));
     assert!(!rig.has("home/escaped"));
 }
@@ -149,9 +149,11 @@ fn a_check_is_confined_as_the_shell_is() {
 #[test]
 fn a_daemons_socket_is_out_of_reach() {
     let mut rig = Rig::new("claude");
-    let python =
-        |call| format!("python3 -c \"import socket, sys; it = socket.socket(socket.AF_UNIX); {call}\" ~/socket");
+    let python = |call| {
+        format!("python3 -c \"import socket, sys; it = socket.socket(socket.AF_UNIX); {call}\" ~/../scripts/socket")
+    };
     let listen = python("it.bind(sys.argv[1]); it.listen(); open('listening', 'w'); it.accept()");
+    rig.put("scripts/attempt.sh", "");
     rig.prelude = format!(
         "{listen} & trap \"kill $!\" EXIT
         until [ -e listening ]; do kill -0 $! || exit 1; sleep 0.05; done"
@@ -166,9 +168,9 @@ fn only_listed_hosts_are_reached() {
     let mut rig = Rig::new("claude");
     rig.put("site/page", "served\n");
     rig.serve("site", &[8001, 8002]);
-    rig.config["protect"] = json!({"except_hosts": ["127.0.0.1:8001"]});
+    rig.config["protect"]["except_hosts"] = json!(["127.0.0.1:8001"]);
     rig.put(
-        "fetch.py",
+        "scripts/fetch.py",
         "import http.client, os, sys
 way, port = sys.argv[1:]
 server, proxy = f'127.0.0.1:{port}', os.environ['http_proxy'].removeprefix('http://')
@@ -181,7 +183,7 @@ print(way, port, connection.getresponse().read().decode(), end='')
     );
     rig.task("");
     let each = "for port in 8001 8002; do for way in direct proxy tunnel; do
-        python3 ../fetch.py $way $port 2>/dev/null; done; done";
+        python3 ../scripts/fetch.py $way $port 2>/dev/null; done; done";
     assert_eq!(attempt(&rig, each), "direct 8001 served\nproxy 8001 served\ntunnel 8001 served\n");
-    assert!(rig.last_heard().contains("127.0.0.1:8002 is not in the config"));
+    assert!(rig.last_heard().contains("127.0.0.1:8002 is not among the hosts"));
 }

@@ -36,10 +36,11 @@ fn npm_and_a_commit_work_in_a_checkout(mut rig: Rig) {
     rig.sh("cd repo && echo node_modules >.gitignore && git add -A && git commit -qm Package");
     rig.task_in_repo("worktree: false");
 
+    rig.sh("mkdir -p home/.npm/_cacache");
     let install = run("npm install --offline=false && npm test");
     assert!(rig.watch(&[install, run("git add -A && git commit -m Lock"), promise()]));
     assert!(rig.last_heard().contains("it is 42"));
-    assert!(rig.has("home/.npm/_cacache"));
+    assert!(rig.has("home/.npm/_cacache/index-v5"));
     let committed = rig.sh("cd repo && git status --porcelain && git show --name-only --format=");
     assert_eq!(committed, "package-lock.json\n");
 }

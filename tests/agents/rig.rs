@@ -45,6 +45,7 @@ impl Rig {
         let root = folder.path().canonicalize().unwrap();
         let cli = name.trim_end_matches("_code_mode");
         let mut config = json!({"agent": cli, "workdirs": [root], "retry_delay": "10ms",
+            "protect": {"except_paths": [root.join("scripts")]},
             "defaults": {"max_iterations": 1, "timeout": "3m"}});
         if cli != name {
             config["defaults"]["model"] = CODE_MODE_MODEL.into();

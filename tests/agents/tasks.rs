@@ -129,7 +129,7 @@ fn claude_stops_itself_at_the_budget() {
 #[test]
 fn an_iteration_that_is_cut_short_still_has_its_cost() {
     let rig = Rig::new("claude");
-    rig.task("");
+    rig.task("idle_timeout: 15s");
     assert!(!rig.watch(&[run("git push"), json!({"hang": 600})]));
     rig.assert_asks("git push");
     assert!(rig.status()["cost_usd"].as_f64().unwrap() > 0.0);

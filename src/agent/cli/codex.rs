@@ -2,50 +2,80 @@
 
 mod install;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{Adapter, ToolCall, UNPREPARED, patch, permission};
-use crate::agent::Call;
+use super::{Adapter, ToolCall, UNPREPARED, before_use, denial, needs, patch, permission};
 use crate::agent::read::cli::{CodexStream, StreamFormat};
+use crate::agent::{Agent, Call};
 use crate::gate::{self, Attempt, Gate};
+use crate::log::OrLog;
+use crate::sandbox::CliNeeds;
+
+/// By the ends of their names, which may start with that of a group of tools.
+#[rustfmt::skip]
+const HARMLESS: &[&str] = &[
+    "exec", "wait", "write_stdin", "update_plan", "tool_search", "sleep", "get_goal", "list_agent_models",
+    "spawn_agent", "wait_agent", "send_input", "resume_agent", "close_agent", "list_agents", "followup_task",
+    "list_mcp_resources", "list_mcp_resource_templates",
+];
 
 pub struct Codex;
 
 impl Adapter for Codex {
-    fn headless(&self, call: &Call, command: &mut Command) {
+    fn headless(&self, call: &Call, command: &mut Command) -> Result<()> {
         command.args(["exec", "--json", "--skip-git-repo-check"]);
         if let Some(model) = &call.model {
             command.arg(format!("--model={model}"));
         }
+        Ok(())
+    }
+
+    fn needs(&self, call: &Call, home: &Path) -> CliNeeds {
+        let own = own_folder(&call.agent, home);
+        let mut readable = needs::cloud_keys(&call.agent, home, &needs::settings_text(&own.join("config.toml")));
+        readable.extend(needs::in_project(call, &[".codex/config.toml"]));
+        let skills = ["skills", "plugins/cache"].map(|name| own.join(name)).into();
+        CliNeeds { homes: vec![own], readable, skills, ..CliNeeds::default() }
     }
 
     fn guard(&self, call: &Call, gate: &Gate, command: &mut Command) -> Result<()> {
         // Whatever misses the hook meets this sandbox. Only `ralph gate run` is let out of it.
         command.args(["--sandbox", "read-only"]);
-        install::rule(&call.agent, gate)?;
+        install::rule(&own_folder(&call.agent, &needs::home(&call.agent)?), gate)?;
         let folder = json!(gate.folder.to_string_lossy());
-        let settings = [
+        let mut settings = vec![
             "approval_policy=\"on-request\"".to_owned(),
             "approvals_reviewer=\"user\"".to_owned(),
             // A login shell would give its commands another PATH than its check has.
             "allow_login_shell=false".to_owned(),
+            "features.shell_snapshot=false".to_owned(),
             // These would tell the model that it cannot write.
             "include_permissions_instructions=false".to_owned(),
             format!("developer_instructions={}", json!(gate::NOTICE)),
+            // This is the gate's environment. Commands get the one that Ralph allows.
+            "shell_environment_policy.inherit=\"all\"".to_owned(),
+            "shell_environment_policy.include_only=[]".to_owned(),
             format!("shell_environment_policy.set.{}={folder}", crate::sandbox::GATE_VARIABLE),
         ];
-        for setting in settings.into_iter().chain(install::hooks(call, gate)?) {
-            command.args(["-c", &setting]);
+        // The provider does the searching, so no hook sees it.
+        if call.policy.is_from_stranger && !call.policy.allow.iter().any(|entry| entry == gate::WEB) {
+            settings.push("web_search=\"disabled\"".to_owned());
         }
+        command.args(settings.iter().flat_map(|setting| ["-c", setting]));
         Ok(())
     }
 
-    fn unguard(&self, command: &mut Command) {
+    fn overrule_args(&self, call: &Call, gate: &Gate, command: &mut Command) -> Result<()> {
+        install::hooks_and_servers(call, gate, command)
+    }
+
+    fn unguard(&self, _call: &Call, command: &mut Command) -> Result<()> {
         command.arg("--dangerously-bypass-approvals-and-sandbox");
+        Ok(())
     }
 
     fn resume(&self) -> &'static str {
@@ -54,12 +84,9 @@ impl Adapter for Codex {
 
     fn hook(&self, gate: &Gate, request: &ToolCall) -> Result<Value> {
         let command = request.command();
-        let before_use = |mut output: Value| {
-            output["hookEventName"] = "PreToolUse".into();
-            json!({"hookSpecificOutput": output})
-        };
         let rewrite =
             |command: String| before_use(json!({"permissionDecision": "allow", "updatedInput": {"command": command}}));
+        let refusal = || gate.refusal(request.as_use(attempt(request)));
         Ok(match (request.event.as_str(), request.tool.as_str()) {
             ("PreToolUse", "Bash") => {
                 rewrite(patch::from_shell(command, &request.cwd).unwrap_or_else(|| gate.wrap(command)))
@@ -68,15 +95,10 @@ impl Adapter for Codex {
                 anchored if anchored == command => json!({}),
                 anchored => rewrite(anchored),
             },
-            ("PreToolUse", "view_image")
-                if let Some(why) = request.refusal(gate, Attempt::Read(request.paths()))? =>
-            {
-                before_use(json!({"permissionDecision": "deny", "permissionDecisionReason": why}))
-            }
-            ("PreToolUse", _) => json!({}),
+            ("PreToolUse", _) => refusal()?.map_or(json!({}), |why| denial(&why)),
             (_, "apply_patch") => permission(refuse_patch(gate, request)?),
-            (_, "Bash") => permission(Some(UNPREPARED)),
-            _ => permission(request.refusal(gate, Attempt::Other)?),
+            (_, "Bash") => permission(Some(UNPREPARED.into())),
+            _ => permission(refusal()?),
         })
     }
 
@@ -85,17 +107,30 @@ impl Adapter for Codex {
     }
 }
 
-fn refuse_patch(gate: &Gate, request: &ToolCall) -> Result<Option<&'static str>> {
+fn own_folder(agent: &Agent, home: &Path) -> PathBuf {
+    needs::folder(agent, "CODEX_HOME", home.join(".codex"))
+}
+
+fn attempt(request: &ToolCall) -> Attempt<'_> {
+    match request.tool.as_str() {
+        "view_image" => Attempt::Read(request.paths()),
+        tool if tool.starts_with("mcp__") || tool == "read_mcp_resource" => Attempt::Mcp,
+        tool if HARMLESS.iter().any(|name| tool.ends_with(name)) => Attempt::Harmless,
+        _ => Attempt::Unknown,
+    }
+}
+
+fn refuse_patch(gate: &Gate, request: &ToolCall) -> Result<Option<String>> {
     let paths = patch::paths(request.command());
     // Only the hook before this one is told which folder a patch is applied in.
     if !paths.iter().all(|path| path.starts_with('/')) {
-        return Ok(Some(UNPREPARED));
+        return Ok(Some(UNPREPARED.into()));
     }
-    let refusal = request.refusal(gate, Attempt::Write(paths.clone()))?;
+    let refusal = gate.refusal(request.as_use(Attempt::Write(paths.clone())))?;
     if refusal.is_none() {
         // Codex tries an allowed patch in its sandbox first, and gives up if it lacks a folder.
         for folder in paths.into_iter().filter_map(|path| Path::new(path).parent()) {
-            let _codex_reports_it = std::fs::create_dir_all(folder);
+            fs_err::create_dir_all(folder).or_log("make a folder for a patch");
         }
     }
     Ok(refusal)
