@@ -16,9 +16,10 @@ const AGENT: &str = "echo \"$NAME was here.\"; case $NAME in succeeded) promise;
 fn files(folder: &Path, prefix: &str, into: &mut BTreeMap<String, String>) {
     for entry in std::fs::read_dir(folder).unwrap().flatten() {
         let name = format!("{prefix}/{}", entry.file_name().display());
-        match std::fs::read_to_string(entry.path()) {
-            Ok(text) => drop(into.insert(name, text)),
-            Err(_) => files(&entry.path(), &name, into),
+        if entry.path().is_dir() {
+            files(&entry.path(), &name, into);
+        } else {
+            into.insert(name, String::from_utf8_lossy(&std::fs::read(entry.path()).unwrap()).into());
         }
     }
 }
@@ -27,7 +28,7 @@ fn stored(t: &Test) -> BTreeMap<String, String> {
     let mut all = BTreeMap::new();
     files(&t.path(""), "vault", &mut all);
     files(&t.host_state(), "host", &mut all);
-    all.retain(|name, _| !name.starts_with("host/watcher."));
+    all.retain(|name, _| !name.starts_with("host/watcher.") && name != "host/reports-swept");
     all
 }
 
