@@ -88,11 +88,11 @@ impl Resume {
     pub fn run(self, location: &Location) -> Result<()> {
         let vault_state = location.vault_state()?;
         let state = self.name.live(&vault_state)?;
-        resume(&vault_state, state)?;
         for (agent, _) in vault_state.journaled.usage.pauses(Utc::now()) {
             set_flag(&vault_state, Flag::Resume, None)?;
             say(format!("The pause of {agent} is lifted."))?;
         }
+        resume(&vault_state, state)?;
         say(state.map_or("Every stop is cleared.".into(), |state| format!("Resumed {}.", state.id)))?;
         if let Some(asked) = state.and_then(Loop::request) {
             say(format!("It still needs `ralph approve`: {}.", asked.ask.summary()))?;

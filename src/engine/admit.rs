@@ -52,7 +52,7 @@ impl<C: JobRunner> Engine<C> {
     /// Begins loops for the first notes that can start.
     pub(super) fn admit(&mut self) {
         self.admission = Timers::default();
-        let admitted = self.lift_pauses().and_then(|()| self.admit_some());
+        let admitted = self.admit_some().and(self.lift_pauses());
         if self.report(INBOX, admitted).is_none() {
             self.admission.recheck = Some(self.now + RECHECK);
         }
@@ -60,8 +60,8 @@ impl<C: JobRunner> Engine<C> {
 
     /// The vault's resume flag lifts every agent's pause, and is spent by that.
     fn lift_pauses(&mut self) -> Result<()> {
-        let VaultState { vault, journaled, .. } = &mut self.vault_state;
-        if journaled.usage.pauses(self.now).next().is_some() && vault.flag(Flag::Resume)?.is_some() {
+        let VaultState { vault, journaled, conversation, .. } = &mut self.vault_state;
+        if conversation.is_none() && vault.flag(Flag::Resume)?.is_some() {
             vault.clear_flag(Flag::Resume, None)?;
             journaled.usage.lift_pauses();
             self.journal.rewrite(journaled)?;

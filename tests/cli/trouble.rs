@@ -4,7 +4,8 @@ use serde_json::json;
 
 use crate::support::{Test, assert_has, put, wait_until};
 
-const FAR_LIMIT: &str = "echo 'Usage limit reached, try again in 4 days'; exit 1";
+const FAR_LIMIT_UNTIL_PAID: &str =
+    "[ -e $T/gates/paid ] && promise && exit; echo 'Usage limit reached, try again in 4 days'; exit 1";
 
 /// A test whose script is run as OpenCode or Codex, and so writes that CLI's stream.
 fn posing_as(kind: &str, script: &str) -> Test {
@@ -27,12 +28,20 @@ fn an_outage_costs_no_iteration_and_asks_nothing() {
 }
 
 #[test]
-fn resume_lifts_a_pause_with_or_without_a_live_loop() {
-    let t = Test::new(&format!("[ -e $T/gates/paid ] && promise && exit; {FAR_LIMIT}"));
+fn resume_lifts_the_pause_that_a_loop_waits_for() {
+    let t = Test::new(FAR_LIMIT_UNTIL_PAID);
+    let _watcher = t.note("task", "").watch();
+    t.wait_status("task", "waiting");
+    t.open("paid").ralph(&["resume", "task"]).succeeds();
+    t.wait_status("task", "succeeded");
+    wait_until("the flag to be spent", || !t.exists(".ralph_resume"));
+}
+
+#[test]
+fn resume_lifts_a_pause_that_only_the_queue_waits_for() {
+    let t = Test::new(FAR_LIMIT_UNTIL_PAID);
     let _watcher = t.note("first", "").watch();
     t.wait_status("first", "waiting");
-    t.ralph(&["resume"]).succeeds();
-    wait_until("a second try", || t.runs().len() > 1 && t.overview()["paused"][0]["agent"] == "scripted");
     t.ralph(&["abort", "first"]).succeeds();
     t.wait_status("first", "aborted");
 

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::for_each_cli;
-use crate::rig::{Rig, promise, run};
+use crate::rig::{Rig, promise, run, say};
 
 for_each_cli!(max_cost_binds_within_an_iteration);
 
@@ -38,4 +38,13 @@ fn opencodes_long_wait_is_a_usage_limit_and_the_fallback_steps_in() {
         assert!(rig.watch(&[json!({"status": 429, "headers": {"retry-after": "7200"}})]));
         assert!(rig.loop_file("report.md").contains("hit a usage limit"));
     }
+}
+
+#[test]
+fn opencodes_subagents_are_paid_for() {
+    let rig = Rig::new("opencode");
+    rig.task("");
+    let task = json!({"description": "Look", "prompt": "Look around.", "subagent_type": "general"});
+    assert!(rig.watch(&[json!({"tool": "task", "input": task}), run("true"), say("Nothing here."), promise()]));
+    assert!((rig.status()["cost_usd"].as_f64().unwrap() - 4.0 * 0.0006).abs() < 1e-9, "{}", rig.status());
 }

@@ -14,7 +14,7 @@ const LONGEST_WAIT_MS: i64 = 60_000;
 pub struct OpenCodeStream;
 
 impl OpenCodeStream {
-    /// The plug-in that adds the lines `retry` and `mcp_failed`.
+    /// The plug-in that adds the lines `retry`, `subagent_step` and `mcp_failed`.
     pub const PLUGIN: &str = include_str!("opencode.js");
 }
 
@@ -31,7 +31,18 @@ impl StreamFormat for OpenCodeStream {
                 tool_call(&name, &state, "input", name == "bash", emit);
                 emit(Event::Output(&state.excerpt(if state.has("output") { "output" } else { "error" })));
             }
-            "step_finish" => read_step(&part, emit),
+            "step_finish" => {
+                read_cost(&part, emit);
+                // There is no closing event.
+                if !matches!(&*part.text("reason"), "tool-calls" | "unknown") {
+                    emit(Event::Finished);
+                }
+            }
+            "subagent_step" => {
+                // The call that started the subagent is in the stream only once that has ended.
+                emit(Event::Tool { name: "task", input: "A subagent has taken a step." });
+                read_cost(&part, emit);
+            }
             "error" => read_error(&line.object("error"), emit),
             "retry" => read_retry(line, emit),
             "mcp_failed" => emit(Event::MissingServer(&line.text("name"))),
@@ -52,7 +63,7 @@ impl StreamFormat for OpenCodeStream {
     }
 }
 
-fn read_step(step: &Object, emit: Emit) {
+fn read_cost(step: &Object, emit: Emit) {
     let counts = step.object("tokens");
     let tokens = Tokens {
         input: counts.count("input"),
@@ -61,10 +72,6 @@ fn read_step(step: &Object, emit: Emit) {
         output: counts.count("output").saturating_add(counts.count("reasoning")),
     };
     emit(Event::Called { id: "", charge: Charge { model: "", tokens, cost: step.get("cost") } });
-    // There is no closing event.
-    if !matches!(&*step.text("reason"), "tool-calls" | "unknown") {
-        emit(Event::Finished);
-    }
 }
 
 fn read_error(error: &Object, emit: Emit) {
