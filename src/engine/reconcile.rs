@@ -121,7 +121,7 @@ impl<C: JobRunner> Engine<C> {
         }
         // What people are told follows from the rest, so a change of that alone needs no sync.
         let shown = std::mem::replace(&mut state.shown, old.shown.clone());
-        let needs_sync = *old != *state || journaled.usage != usage;
+        let needs_sync = old.revision == 0 || *old != *state || journaled.usage != usage;
         state.shown = shown;
         state.revision = old.revision + 1;
         state.shown.last_updated = self.now;

@@ -132,7 +132,12 @@ impl Vault {
 
     /// Leaves all that another machine needs to carry the loop on.
     pub fn write_loop_state(&self, state: &Loop) -> io::Result<()> {
-        self.replace(&format!("{}/{LOOP_STATE}", live_folder(&state.id)), to_json(&Versioned::new(state)))
+        let path = live_folder(&state.id).join(LOOP_STATE);
+        // The watcher restores a torn copy from its journal, which has no loop of a conversation's.
+        match state.task.conversation {
+            None => self.replace(&path, to_json(&Versioned::new(state))),
+            Some(_) => self.write_stored(&path, state),
+        }
     }
 
     /// The live loops, as the vault alone tells them. For those `in_journal`, its copy may be torn.
