@@ -18,6 +18,13 @@ fn print(events: &[serde_json::Value]) -> String {
     events.iter().map(|event| format!("echo '{event}'\n")).collect()
 }
 
+fn codex_says(text: &str) -> String {
+    print(&[
+        json!({"type": "item.completed", "item": {"type": "agent_message", "text": text}}),
+        json!({"type": "turn.completed", "usage": {"input_tokens": 1_000_000, "output_tokens": 0}}),
+    ])
+}
+
 #[test]
 fn an_outage_costs_no_iteration_and_asks_nothing() {
     let t = Test::new("[ -e $T/down ] && promise && exit; touch $T/down; echo 'API Error: 529 Overloaded' >&2; exit 1");
@@ -112,6 +119,18 @@ fn a_fallback_steps_in_for_a_missing_login_which_still_shows() {
     let t = t.config(&json!({"agents": {"scripted": first, "spare": spare}}).to_string());
     t.note("task", "").until_idle().succeeds();
     assert_has(t.ralph(&["status"]).succeeds().stdout, "scripted is not logged in");
+}
+
+#[test]
+fn tokens_are_priced_and_the_report_says_how() {
+    let t = posing_as("codex", &codex_says("<promise>TASK_COMPLETE</promise>"))
+        .config("prices: {mine: {input: 3, output: 9}}");
+    t.note("priced", "model: mine").note("unpriced", "model: other\nmax_cost: 500").until_idle().succeeds();
+
+    assert_eq!(t.status("priced")["cost_usd"], 3.0);
+    assert_has(t.read(&t.ended("priced", "report.md")), "an estimate");
+    assert!(t.status("unpriced")["cost_usd"].as_f64() > Some(3.0));
+    assert_has(t.read(&t.ended("unpriced", "report.md")), "has no known price");
 }
 
 #[test]

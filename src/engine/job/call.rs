@@ -46,7 +46,7 @@ impl<C> Engine<C> {
             policy: self.vault_state.policy(state, settings),
             approvals: super::policy::approvals(state),
             scratch: self.vault_state.store.scratch(&state.id),
-            ..Call::default()
+            prices: config.prices.clone(),
         })
     }
 }

@@ -70,7 +70,7 @@ impl Run {
             kind: call.agent.kind,
             transcript: Transcript::default(),
             answer: Answer::new(),
-            meter: Meter::new(Default::default(), format.family(), call.model.clone().unwrap_or_default()),
+            meter: Meter::new(call.prices.clone(), format.family(), call.model.clone().unwrap_or_default()),
             budget: call.budget_usd.filter(|_| !format.keeps_budget()),
             session: None,
             resumed: call.resume.clone(),
