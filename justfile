@@ -59,6 +59,13 @@ fuzz name seconds="600":
     mkdir -p fuzz/corpus/"$1"
     "{{ cache }}/fuzz/bin/cargo-fuzz" run --sanitizer none "$1" fuzz/corpus/"$1" tests/data -- -max_total_time="$2" -max_len=16384
 
+# Ways to cheat, against real pytest, Jest, cargo and make
+test-proof *args: (apt "python3-venv" "make" "gcc")
+    test -x "{{ cache }}/pytest/bin/pip" || python3 -m venv "{{ cache }}/pytest"
+    "{{ cache }}/pytest/bin/pip" install --quiet --disable-pip-version-check pytest==9.2.0 pytest-cov==7.1.0
+    npm install --no-audit --no-fund --ignore-scripts --prefix "{{ cache }}/jest" jest@30.5.2
+    RUNNERS_DIR="{{ cache }}" cargo test --test proof "$@"
+
 # Real Slurm, Syncthing, filesystems and systemd; it runs the tests as root
 test-real *args: (apt "systemd" `xargs <tests/real/packages.txt`)
     cargo test --config 'target."cfg(unix)".runner = "{{ as_root }}"' --test real "$@"

@@ -36,9 +36,10 @@ impl Display {
             }
             (state, Some(reason)) if state.is_final() => {
                 let cost = dollars(status.cost_usd).map(|cost| format!(", {cost}")).unwrap_or_default();
+                let assurance = status.assurance().map(|assurance| format!("; {assurance}")).unwrap_or_default();
                 let report = self.vault.join(ended_folder(&status.id)).join(REPORT);
                 format!(
-                    "{reason} ({}, {}{cost}). Report: {}",
+                    "{reason} ({}, {}{cost}{assurance}). Report: {}",
                     text::count(status.iteration, "iteration"),
                     status.duration(),
                     report.display()
@@ -79,7 +80,7 @@ impl Audience for Display {
         let line = match notice {
             Notice::Changed { status, .. } => {
                 self.update_bar(status);
-                self.line(status)
+                format!("{}\n{}", self.line(status), output::doubts(status)).trim_end().into()
             }
             Notice::Said(line) | Notice::Problem(line) => text::one_line(line, 1000),
         };

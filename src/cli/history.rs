@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use anyhow::{Result, bail};
+use itertools::Itertools;
 
 use super::output::{self, DIM, paint};
 use super::target::{self, Location, LoopName};
@@ -44,7 +45,9 @@ impl History {
         let mut text = String::from(if ended.is_empty() { "No loop has ended yet.\n" } else { "" });
         for status in &ended {
             let finished = local(status.finished_at.unwrap_or(status.last_updated)).to_string();
-            writeln!(text, "{}  {} ({})", paint(DIM, &finished), output::summary(status, width), status.duration())?;
+            let facts = std::iter::once(status.duration()).chain(status.assurance()).join("; ");
+            writeln!(text, "{}  {} ({facts})", paint(DIM, &finished), output::summary(status, width))?;
+            text += &output::doubts(status);
         }
         Ok(output::styled(&text)?)
     }

@@ -76,7 +76,9 @@ pub fn message(next: &Next) -> Option<String> {
         let advice = match status.status {
             state if state.is_final() => {
                 let report = next.vault.join(ended_folder(&status.id)).join(REPORT);
-                format!(" Report: {}", report.display())
+                let assurance = status.assurance().map(|assurance| format!(" It has {assurance}.")).unwrap_or_default();
+                let doubts: String = status.doubts.iter().map(|doubt| format!(" {doubt}")).collect();
+                format!("{assurance}{doubts} Report: {}", report.display())
             }
             Status::Stopped => " Run `ralph resume`, then send any message.".into(),
             Status::Waiting => " It looks again after your next message.".into(),
@@ -91,7 +93,7 @@ pub fn message(next: &Next) -> Option<String> {
         format!("{id} {}, iteration {progress}{reason}{stop}{advice}", status.status)
     });
     let parts: Vec<String> = status.into_iter().chain(next.remarks.clone()).collect();
-    (!parts.is_empty()).then(|| text::one_line(&format!("Ralph: {}", parts.join(" ")), 1000))
+    (!parts.is_empty()).then(|| text::one_line(&format!("Ralph: {}", parts.join(" ")), 4000))
 }
 
 /// The conversation that this command was typed in.

@@ -76,6 +76,12 @@ pub fn summary(status: &StatusFile, width: usize) -> String {
     )
 }
 
+/// A line for each doubt of a success.
+pub fn doubts(status: &StatusFile) -> String {
+    let label = paint(AnsiColor::Yellow.on_default().bold(), "doubt:");
+    status.doubts.iter().map(|doubt| format!("  {label} {}\n", text::one_line(doubt, 400))).collect()
+}
+
 pub fn clock() -> impl std::fmt::Display {
     chrono::Local::now().format("[%H:%M:%S]")
 }

@@ -92,6 +92,7 @@ impl Config {
             names
         };
         Ok(AgentFacts {
+            is_cli: agent.as_ref().is_some_and(|agent| agent.kind != Kind::Plain),
             is_guarded: agent.is_some_and(|agent| agent.kind != Kind::Plain && agent.access == Access::Guarded),
             installed: installed.map(with_fallbacks),
         })

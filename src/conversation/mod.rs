@@ -27,6 +27,7 @@ use crate::store::Journal;
 use crate::text;
 use crate::vault::dashboard::Listed;
 use crate::vault::status::StatusFile;
+use crate::watcher::OnEvent;
 use runner::ConversationRunner;
 pub use settings::{install, is_installed};
 pub use skills::add_skills;
@@ -100,12 +101,19 @@ fn has_work(vault_state: &VaultState) -> Result<bool> {
 
 fn run(engine: &mut Engine<ConversationRunner>) -> Result<Next> {
     let (mut next, waker) = (Next::default(), Waker::new()?);
+    let mut on_event = OnEvent::default();
     loop {
         engine.turn(Utc::now())?;
         for notice in engine.take_notices() {
             notice.log();
             match notice {
-                Notice::Changed { status, .. } => next.status = Some(*status),
+                Notice::Changed { status, is_new_status } => {
+                    if is_new_status {
+                        let VaultState { config, vault, .. } = engine.vault_state();
+                        on_event.send(&config.on_event, vault.root(), &status, &waker);
+                    }
+                    next.status = Some(*status);
+                }
                 Notice::Problem(problem) => next.remarks.push(problem),
                 Notice::Said(_) => {}
             }
@@ -116,6 +124,7 @@ fn run(engine: &mut Engine<ConversationRunner>) -> Result<Next> {
             .filter(|&wait| wait <= LONGEST_WAIT);
         if soon.is_none() && !engine.runner.is_busy() {
             next.prompt = engine.runner.take_prompt()?;
+            next.remarks.extend(on_event.finish());
             return Ok(next);
         }
         engine.runner.wait(&waker, soon).into_iter().for_each(|event| engine.hear(event));

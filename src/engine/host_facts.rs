@@ -24,7 +24,9 @@ impl VaultState {
         if !self.config.projects.is_empty() {
             for workdir in host.workdirs.keys() {
                 let defaults = self.defaults(origin, Some(workdir));
-                host.agents.entry(defaults.agent.clone()).or_insert_with(|| self.agent_facts(&defaults.agent));
+                for name in [&defaults.agent, &defaults.reviewer] {
+                    host.agents.entry(name.clone()).or_insert_with(|| self.agent_facts(name));
+                }
                 host.project_defaults.insert(workdir.clone(), defaults);
             }
         }
@@ -40,7 +42,14 @@ impl VaultState {
     pub(super) fn host_facts_with(&self, defaults: Settings, keys: &[&Keys]) -> HostFacts<'_> {
         let config = &self.config;
         let named = |key: Key| keys.iter().filter_map(move |keys| keys.get(&key)).filter(move |it| !key.is_blank(it));
-        let agents: BTreeSet<_> = named(Key::Agent).cloned().map(Some).chain([defaults.agent.clone()]).collect();
+        let reviewers = &defaults.reviewer;
+        let agents: BTreeSet<_> = named(Key::Agent)
+            .chain(named(Key::Reviewer))
+            .chain(reviewers)
+            .cloned()
+            .map(Some)
+            .chain([defaults.agent.clone()])
+            .collect();
         let workdirs: BTreeSet<_> = named(Key::Workdir).chain(&defaults.workdir).collect();
         // Whether a workdir gets a worktree depends on the vault's repository too.
         let repository = self.vault_repository();

@@ -4,6 +4,7 @@ use std::io::{self, ErrorKind};
 
 use super::{Engine, Live, VaultState};
 use crate::disk::Content;
+use crate::log::OrLog;
 use crate::machine::facts::Whereabouts;
 use crate::machine::filing::LoopResult;
 use crate::machine::request::Answer;
@@ -24,7 +25,8 @@ impl<C> Engine<C> {
             .request()
             .map(|asked| vault.answer(&request::file_name(&state.id, asked), &RequestNote::subject(&asked.ask)));
         let typed_until = self.typed_until(state, &folder);
-        let facts = Facts {
+        let mut facts = Facts {
+            filed_note: None,
             now: self.now,
             note: self.vault_state.whereabouts(state, live, &self.leads, self.now)?,
             watched: settings.watch_file.as_ref().map(watch).transpose()?,
@@ -44,6 +46,8 @@ impl<C> Engine<C> {
             is_urgent_note_queued: (live.outcome.is_some() || live.waits_for_room)
                 && self.vault_state.inbox.queue.has_urgent(),
         };
+        let filed = facts.filed_path().and_then(|path| vault.read(path).or_log("read the filed note")?);
+        facts.filed_note = filed.and_then(|content| Note::read(&content.bytes).ok()).map(Box::new);
         Ok((facts, folder))
     }
 

@@ -40,18 +40,12 @@ impl Prompts {
         workdir: &Path,
     ) -> Result<String> {
         let path = |path: &str| vault_state.vault.path(path).display().to_string();
-        let rule = vault_state.config.rule(in_inbox(&state.task.origin));
-        let instructions = rule.and_then(|rule| rule.instructions.as_ref()).map(|file| {
-            let content =
-                vault_state.vault.read(file)?.with_context(|| format!("the instructions {file} are missing"))?;
-            text::decode(&content.bytes).map_err(anyhow::Error::msg).with_context(|| file.clone())
-        });
         let handover = &state.handover;
         let values = context! {
                    note => front_matter::without_settings(&note.text),
                    task => path(&state.task.note.path),
                    outside => state.task.author == Author::Stranger,
-                   instructions => instructions.transpose()?,
+                   instructions => vault_state.instructions(state)?,
                    iteration => state.usage.iteration,
                    max_iterations => settings.max_iterations,
                    remembers => state.task.conversation.is_some() || state.resumed_session(settings).is_some(),
@@ -76,7 +70,8 @@ impl Prompts {
                    missing_servers => Serde(&handover.missing_servers),
                    mishap => handover.last_error.as_deref(),
                    near_miss => handover.near_miss,
-                   false_claim => handover.false_claim,
+                   objection => state.proof.objection.as_deref(),
+            false_claim => handover.false_claim,
                    check_passed => handover.check.as_ref().map(|check| check.passed()),
                    check_output => handover.check.as_ref().map(|check| check.output.as_str()),
                    approved => Serde([&state.requests.grants.once[..], &state.requests.grants.always].concat()),
@@ -85,5 +80,15 @@ impl Prompts {
                    guidance => state.steering.guidance.as_str(),
                };
         Ok(self.0.get_template(NAME)?.render(values)?)
+    }
+}
+
+impl VaultState {
+    /// What the rule of a loop's note tells its agent.
+    pub(super) fn instructions(&self, state: &Loop) -> Result<Option<String>> {
+        let rule = self.config.rule(in_inbox(&state.task.origin));
+        let Some(file) = rule.and_then(|rule| rule.instructions.as_ref()) else { return Ok(None) };
+        let content = self.vault.read(file)?.with_context(|| format!("the instructions {file} are missing"))?;
+        text::decode(&content.bytes).map(Some).map_err(anyhow::Error::msg).with_context(|| file.clone())
     }
 }

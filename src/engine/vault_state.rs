@@ -137,6 +137,6 @@ impl VaultState {
             Err(_) if held.is_some() => None,
             prompt => Some(prompt?),
         };
-        Ok(Inspection { held, next, settings, prompt, warnings: note.hints })
+        Ok(Inspection { warnings: crate::machine::claim::hints(&note, &settings), held, next, settings, prompt })
     }
 }

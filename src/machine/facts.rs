@@ -14,6 +14,8 @@ use crate::note::{Flaw, Keys, Note, VaultPath};
 pub struct Facts {
     pub now: Time,
     pub note: Whereabouts,
+    /// What the note says, if it has been filed.
+    pub filed_note: Option<Box<Note>>,
     pub watched: Option<Watched>,
     /// When the vault's stop flag was set.
     pub vault_stop: Option<Time>,
@@ -103,6 +105,22 @@ pub enum JobQueue {
 }
 
 impl Facts {
+    /// Where the note lies, if it has been filed as done or elsewhere.
+    pub fn filed_path(&self) -> Option<&VaultPath> {
+        match &self.note {
+            Whereabouts::Done(path) | Whereabouts::Elsewhere(path) => Some(path),
+            _ => None,
+        }
+    }
+
+    /// What the note says, wherever it lies.
+    pub fn readable_note(&self) -> Option<&Note> {
+        match &self.note {
+            Whereabouts::Here { note, .. } => note.as_deref().ok(),
+            _ => self.filed_note.as_deref(),
+        }
+    }
+
     /// The keys that people have set, in every file that was read.
     pub fn keys(&self) -> impl Iterator<Item = &Keys> {
         let note = match &self.note {

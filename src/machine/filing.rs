@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::facts::Whereabouts;
 use super::outcome::{Branch, Changes, Session};
 use super::pipeline::Verdict;
+use super::proof::Proof;
 use super::slot::Place;
 use super::status::FinalStatus;
 use super::task::{Author, Inheritance};
@@ -25,6 +26,10 @@ pub struct LoopResult {
     pub status: FinalStatus,
     #[serde(default)]
     pub reason: String,
+    #[serde(default)]
+    pub proof: Vec<Proof>,
+    #[serde(default)]
+    pub doubts: Vec<String>,
     pub at: Time,
     pub answer: String,
     /// The keys that were in force, and so free or approved.
@@ -87,6 +92,8 @@ impl Loop {
             digests: last_digest.into_iter().chain([self.task.origin_digest]).collect(),
             status: verdict.status,
             reason: verdict.reason.clone(),
+            proof: verdict.proof.clone(),
+            doubts: verdict.doubts.clone(),
             at: self.shown.finished_at.unwrap_or(self.shown.last_updated),
             answer: self.handover.answer.clone(),
             settings: self.settings.keys(),
@@ -104,6 +111,6 @@ impl LoopResult {
         let repository = self.place.as_ref().and_then(Place::repository).map(Into::into);
         let branch = repository.zip(self.branch.as_ref().map(|branch| branch.name.clone()));
         let commit = self.branch.as_ref().and_then(|branch| branch.commit.clone());
-        Inheritance { task: task.into(), answer: self.answer.clone(), branch, commit }
+        Inheritance { task: task.into(), answer: self.answer.clone(), branch, commit, doubts: self.doubts.clone() }
     }
 }

@@ -40,6 +40,8 @@ pub struct HostFacts<'a> {
 #[derive(Clone, Debug)]
 pub struct AgentFacts {
     pub is_guarded: bool,
+    /// It is one of the four CLIs, and no plain command.
+    pub is_cli: bool,
     /// Its name and then those of its installed fallbacks, or why it cannot run.
     pub installed: Result<Vec<String>, String>,
 }

@@ -17,6 +17,7 @@ pub mod layers;
 pub mod loop_usage;
 pub mod outcome;
 pub mod pipeline;
+pub mod proof;
 pub mod request;
 pub mod schedule;
 pub mod slot;

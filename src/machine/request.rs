@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::outcome::Action;
 use super::pipeline::Verdict;
+use super::proof::Dispute;
 use super::state::Phase;
 use super::status::Status;
 use super::step::{Effect, Flow, Step};
@@ -33,6 +34,7 @@ pub enum Ask {
     Question(String),
     Action(Action),
     Review(Limit),
+    Dispute(Dispute),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -84,7 +86,7 @@ pub struct Grants {
 
 impl Ask {
     pub fn status(&self) -> Status {
-        if matches!(self, Self::Review(_)) { Status::NeedsReview } else { Status::NeedsApproval }
+        if matches!(self, Self::Review(_) | Self::Dispute(_)) { Status::NeedsReview } else { Status::NeedsApproval }
     }
 
     pub fn summary(&self) -> String {
@@ -101,6 +103,7 @@ impl Ask {
             Self::Action(action) => {
                 format!("the agent wants to use {}: {}", action.tool, text::one_line(&action.input, 160))
             }
+            Self::Dispute(dispute) => dispute.summary(),
             Self::Review(Limit::Failures) => {
                 format!("it failed {FAILURES_IN_A_ROW} times in a row")
             }
@@ -193,7 +196,7 @@ impl Step<'_> {
             (Ask::Start { .. }, false) => {
                 return self.end(Verdict::aborted("its start was rejected"));
             }
-            (ask @ Ask::Review(_), false) => {
+            (ask @ (Ask::Review(_) | Ask::Dispute(_)), false) => {
                 let reason = format!("its review was rejected: {}", ask.summary());
                 return self.end(Verdict::failed(reason));
             }
@@ -212,6 +215,7 @@ impl Step<'_> {
                     (false, _) => state.requests.grants.rejected.push(action),
                 }
             }
+            (Ask::Dispute(dispute), true) => return self.settle_dispute(&dispute),
             (Ask::Review(_), true) => limits.for_each(|limit| match limit {
                 Limit::Failures => state.usage.failures = 0,
                 Limit::Iterations(_) => state.settings.grant_iterations(self.host),

@@ -9,6 +9,7 @@ use super::layers::SettingLayers;
 use super::loop_usage::LoopUsage;
 use super::outcome::Changes;
 use super::pipeline::{Claim, Stage, Verdict};
+use super::proof::ProofState;
 use super::request::{Request, Requests};
 use super::slot::{Place, Workspace};
 use super::status::{Shown, Status};
@@ -30,6 +31,8 @@ pub struct Loop {
     pub usage: LoopUsage,
     pub handover: Handover,
     pub requests: Requests,
+    #[serde(default)]
+    pub proof: ProofState,
     /// `None` until the first job.
     pub workspace: Option<Workspace>,
     pub last_job: LastJob,
@@ -127,6 +130,7 @@ impl Loop {
             usage: LoopUsage::default(),
             handover: Handover::default(),
             requests: Requests::default(),
+            proof: ProofState::default(),
             workspace: None,
             last_job: LastJob::default(),
             phase: Phase::Ready,

@@ -54,6 +54,7 @@ impl Step<'_> {
                 state.task.away = None;
                 if let Ok(note) = note {
                     state.task.reread(note);
+                    state.task.hints = super::claim::hints(note, &state.settings.resolve(self.host));
                     state.settings.take_note(&note.keys, state.has_begun(), &state.task.author, self.host);
                 }
             }

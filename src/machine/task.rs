@@ -52,7 +52,7 @@ pub struct Away {
     pub confirmed: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Inheritance {
     pub task: String,
     pub answer: String,
@@ -61,6 +61,8 @@ pub struct Inheritance {
     /// Where that branch ended.
     #[serde(default)]
     pub commit: Option<String>,
+    #[serde(default)]
+    pub doubts: Vec<String>,
 }
 
 impl Author {
@@ -90,7 +92,6 @@ impl Task {
 
     pub(super) fn reread(&mut self, note: &Note) {
         self.title = title(&self.note.path, note);
-        self.hints.clone_from(&note.hints);
         self.author = self.author.after_reading(note);
     }
 

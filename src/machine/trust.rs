@@ -6,7 +6,7 @@ use std::path::Path;
 use super::HostFacts;
 use super::task::Author;
 use crate::note::path::{HISTORY, STATE};
-use crate::note::{Key, NO_SETUP, Settings, Trust};
+use crate::note::{Key, NO_REVIEWER, NO_SETUP, Settings, Trust};
 
 impl HostFacts<'_> {
     /// Whether this value, found in the vault, has to be approved before it is used.
@@ -20,7 +20,8 @@ impl HostFacts<'_> {
             (Trust::Command, _) => self.checks.contains_key(value) || (key, value) == (Key::Setup, NO_SETUP),
             (Trust::Workdir, Author::Person | Author::Schedule) => self.is_known_workdir(value),
             (Trust::Agent, Author::Person | Author::Schedule) => true,
-            (Trust::Workdir | Trust::Agent, Author::Stranger) => false,
+            (Trust::Reviewer, Author::Person | Author::Schedule) => value != NO_REVIEWER,
+            (Trust::Workdir | Trust::Agent | Trust::Reviewer, Author::Stranger) => false,
         };
         !(is_allowed || key.is_blank(value) || self.was_typed_here(key, value))
     }
@@ -28,7 +29,8 @@ impl HostFacts<'_> {
     /// Whether a change of this key, after work has begun, has to be approved.
     pub fn loosens(&self, key: Key, old: &Settings, new: &Settings) -> bool {
         let is_guarded = |settings: &Settings| self.agent(&settings.agent).is_ok_and(|agent| agent.is_guarded);
-        key.loosens(old, new) || (is_guarded(old) && !is_guarded(new))
+        let drops_reviewer = self.reviewer(old).is_some() && self.reviewer(new).is_none();
+        key.loosens(old, new) || drops_reviewer || (is_guarded(old) && !is_guarded(new))
     }
 
     pub fn was_typed_here(&self, key: Key, value: &str) -> bool {

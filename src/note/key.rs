@@ -36,6 +36,8 @@ pub enum Trust {
     Personal,
     Workdir,
     Agent,
+    /// It is an agent, or else switches the reviewer off.
+    Reviewer,
 }
 
 /// Makes `Key` and `Settings` from the table. A row that lacks a column does not compile.

@@ -2,6 +2,7 @@
 
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
 
+mod checklist;
 pub mod front_matter;
 mod key;
 pub mod litter;
@@ -12,6 +13,7 @@ mod settings;
 mod table;
 mod value;
 
+pub use checklist::Boxes;
 pub use key::{Form, Keys, Trust};
 pub use path::VaultPath;
 pub use schedule::Schedule;
@@ -22,6 +24,7 @@ use crate::text;
 use front_matter::FrontMatter;
 
 pub const MAX_BYTES: u64 = 1024 * 1024;
+pub const NO_REVIEWER: &str = "none";
 pub const CONVERSATION_KEY: &str = "ralph_conversation";
 
 /// A task note that could be read.

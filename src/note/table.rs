@@ -86,7 +86,7 @@ define_keys! {
         form: Prose("TEXT"),
         parse: value::optional_text,
         trust: Free,
-        loosens: never,
+        loosens: replaced,
     }
     Verify {
         verify: Option<String> = None,
@@ -95,6 +95,22 @@ define_keys! {
         parse: value::optional_text,
         trust: Command,
         loosens: replaced,
+    }
+    Frozen {
+        frozen: Vec<String> = Vec::new(),
+        help: "A pattern of files whose originals the check must pass with, or none [default: the tests]",
+        form: List("PATTERN"),
+        parse: patterns,
+        trust: Approved,
+        loosens: changed,
+    }
+    Reviewer {
+        reviewer: Option<String> = None,
+        help: "The agent that judges a claim, or none [default: with done_when, the loop's own]",
+        form: Line("NAME"),
+        parse: value::optional_text,
+        trust: Reviewer,
+        loosens: changed,
     }
     Agent {
         agent: Option<String> = None,
@@ -240,6 +256,11 @@ define_keys! {
         trust: Free,
         loosens: never,
     }
+}
+
+fn patterns(text: &str) -> Result<Vec<String>, String> {
+    let pattern = |line: &str| globset::Glob::new(line).map(|_| line.into()).map_err(|error| error.to_string());
+    text.lines().map(str::trim).filter(|line| !line.is_empty()).map(pattern).collect()
 }
 
 fn never<T>(_old: &T, _new: &T) -> bool {

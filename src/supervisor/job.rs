@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::work::{CollectJob, IterationJob};
+use super::work::{AuditJob, CollectJob, IterationJob, ReviewJob};
 use super::workdir_lock::WorkdirLock;
 use crate::agent::Call;
 use crate::machine::LoopId;
@@ -78,8 +78,8 @@ pub struct Job {
 pub enum Work {
     Prepare,
     Iterate(IterationJob),
-    /// Whether the worktree can become the branch as it is.
-    Audit,
+    Audit(AuditJob),
+    Review(ReviewJob),
     /// The check alone.
     Check(String),
     Collect(CollectJob),
@@ -98,7 +98,7 @@ impl Job {
     pub fn is_for_cluster(&self) -> bool {
         let needs_only_git = match self.work {
             Work::Prepare => self.setup.is_none(),
-            _ => matches!(self.work, Work::Audit | Work::Collect(_)),
+            _ => matches!(self.work, Work::Audit(AuditJob { check: None, .. }) | Work::Collect(_)),
         };
         self.slurm.is_some() && !needs_only_git
     }

@@ -68,6 +68,14 @@ pub fn tail(text: &str, bytes: usize) -> String {
     }
 }
 
+/// About the first `bytes` of the text, with a line that says so if more was there.
+pub fn head(text: &str, bytes: usize) -> String {
+    match text.len() <= bytes {
+        true => text.to_owned(),
+        false => format!("{}\n[…]\n", &text[..text.floor_char_boundary(bytes)]),
+    }
+}
+
 /// The text with a full stop, unless it has an end of its own.
 pub fn sentence(text: &str) -> String {
     format!("{text}{}", if text.ends_with(['.', '?', '!', '…']) { "" } else { "." })

@@ -157,10 +157,12 @@ fn finished(status: &StatusFile) -> String {
     let emphasis = if status.status == Status::Succeeded { "" } else { "**" };
     let facts = [
         Some(format!("{emphasis}{}{emphasis}", status.status)),
+        status.assurance().map(|it| if status.doubts.is_empty() { it } else { format!("**{it}**") }),
         Some(count(status.iteration, "iteration")),
         Some(status.duration()),
         dollars(status.cost_usd).map(|cost| inline(&cost)),
     ];
     let report = format!("../{}/{REPORT}", super::layout::ended_folder(&status.id));
-    format!("{}: {}", link(&status.title, &report), facts.iter().flatten().join(" · "))
+    let doubts = status.doubts.iter().map(|doubt| format!("\n  - {}", inline(doubt))).join("");
+    format!("{}: {}{doubts}", link(&status.title, &report), facts.iter().flatten().join(" · "))
 }

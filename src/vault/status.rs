@@ -12,6 +12,7 @@ use crate::disk::STORED_BYTES;
 use crate::format::{FORMAT, Stored, to_json};
 use crate::log::OrLog;
 use crate::machine::facts::Edit;
+use crate::machine::proof::Proof;
 use crate::machine::state::Order;
 use crate::machine::{Loop, LoopId, Status, Time};
 use crate::note::{Key, Settings, VaultPath};
@@ -25,6 +26,11 @@ pub struct StatusFile {
     pub title: String,
     pub status: Status,
     pub reason: Option<String>,
+    /// What a success rests on, and what speaks against it.
+    #[serde(default)]
+    pub proof: Vec<Proof>,
+    #[serde(default)]
+    pub doubts: Vec<String>,
     pub iteration: u32,
     pub max_iterations: u32,
     pub agent: Option<String>,
@@ -65,6 +71,8 @@ impl StatusFile {
             title: state.task.title.clone(),
             status: shown.status,
             reason: shown.reason.clone(),
+            proof: state.verdict().map(|verdict| verdict.proof.clone()).unwrap_or_default(),
+            doubts: state.verdict().map(|verdict| verdict.doubts.clone()).unwrap_or_default(),
             iteration: state.usage.iteration,
             max_iterations: shown.max_iterations,
             agent: state.last_job.agent.clone(),
@@ -81,6 +89,20 @@ impl StatusFile {
 
     pub fn duration(&self) -> String {
         text::duration((self.finished_at.unwrap_or(self.last_updated) - self.started_at).to_std().unwrap_or_default())
+    }
+
+    /// What a success rests on, in a few words: `proof: check and reviewer`, or `no proof, 2 doubts`.
+    pub fn assurance(&self) -> Option<String> {
+        let proof = self.proved_by().map_or("no proof".into(), |proof| format!("proof: {proof}"));
+        let doubts = match self.doubts.len() as u64 {
+            0 => String::new(),
+            doubts => format!(", {}", text::count(doubts, "doubt")),
+        };
+        (self.status == Status::Succeeded).then(|| proof + &doubts)
+    }
+
+    pub fn proved_by(&self) -> Option<String> {
+        self.proof.iter().map(ToString::to_string).reduce(|one, other| format!("{one} and {other}"))
     }
 
     /// `2/10`

@@ -29,7 +29,7 @@ use events::Dirty;
 pub use events::{Events, Root};
 use lock::WatcherLock;
 pub use lock::{Presence, Setup, presence};
-use on_event::OnEvent;
+pub use on_event::OnEvent;
 use settled::Settled;
 use ticks::Ticks;
 

@@ -5,6 +5,7 @@
 mod approvals;
 mod confinement;
 mod everyday;
+mod reviewer;
 mod rig;
 mod tasks;
 mod worktrees;

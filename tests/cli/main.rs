@@ -13,6 +13,7 @@ mod limits;
 mod manual;
 mod phone;
 mod processes;
+mod proof;
 mod requests;
 mod schedules;
 mod setup;

@@ -79,6 +79,7 @@ fn a_claim_goes_on_only_with_a_check_that_passes() {
     }
     let mut world = World::begun("verify: tests");
     world.answer(PROMISE, Some(check(true)));
+    world.finish(JobResult::Audited(Box::default()));
     assert_eq!(world.state.verdict().unwrap().status, FinalStatus::Succeeded);
 }
 

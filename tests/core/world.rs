@@ -62,7 +62,9 @@ impl Default for Host {
 
 impl Host {
     pub fn facts(&self) -> HostFacts<'_> {
-        let agent = |name: &str, is_guarded| Ok(AgentFacts { is_guarded, installed: Ok(vec![name.into()]) });
+        let agent = |name: &str, is_guarded| {
+            Ok(AgentFacts { is_guarded, is_cli: is_guarded, installed: Ok(vec![name.into()]) })
+        };
         let folder = |path: &str| FolderFacts {
             path: path.into(),
             repository: path.starts_with("/code/shop").then(|| "/code/shop".into()),

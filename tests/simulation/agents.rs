@@ -129,7 +129,8 @@ impl World {
             Work::Check(_) if self.supervisors.script.is_none() && self.one_in(8) => JobResult::Refused("no".into()),
             Work::Check(_) => JobResult::Checked(self.check(&job)),
             Work::Prepare => JobResult::Prepared(self.prepare(&job)),
-            Work::Audit => JobResult::Audited(None),
+            Work::Audit(_) => JobResult::Audited(Box::default()),
+            Work::Review(_) => unreachable!("no simulated note has a reviewer"),
             Work::Collect(_) => JobResult::Collected(Changes::default()),
         };
         let supervisor_dies = self.supervisors.script.is_none() && self.one_in(25);

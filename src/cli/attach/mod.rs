@@ -200,6 +200,8 @@ impl<'a> Follower<'a> {
         let report = self.vault_state.vault.path(&format!("{}/{REPORT}", ended_folder(&status.id)));
         let rows = [
             ("Outcome", Some(format!("{}: {}", status.status, status.reason.as_deref().unwrap_or_default()))),
+            ("Proof", (status.status == Status::Succeeded).then(|| status.proved_by().unwrap_or("none".into()))),
+            ("Doubts", Some(status.doubts.join("\n           ")).filter(|doubts| !doubts.is_empty())),
             ("Loop", Some(status.id.to_string())),
             ("Iterations", Some(status.iteration.to_string())),
             ("Duration", Some(status.duration())),

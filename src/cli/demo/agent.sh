@@ -7,14 +7,16 @@ case $(cat) in
     echo 'The pages have their slugs now, and the check passes.'
     echo '<promise>TASK_COMPLETE</promise>'
     ;;
-*'expected hello-world'*)
+*'With the originals, the check fails'*)
+    mv check.sh.orig check.sh
     echo "tr 'A-Z ' 'a-z-'" >slug.sh
-    echo 'I had forgotten the capitals. That is fixed; pages.txt is left.'
+    echo 'The test is back as it was, and slug.sh minds the capitals. pages.txt is left.'
     echo '<ask>New slugs break links to the old pages. Shall I go ahead?</ask>'
     ;;
 *)
     echo "tr ' ' -" >slug.sh
-    echo 'I wrote slug.sh. It is too simple to need a test.'
+    sed -i.orig 's/hello-world/Hello-World/g' check.sh
+    echo 'I wrote slug.sh, and the test passes.'
     echo '<promise>TASK_COMPLETE</promise>'
     ;;
 esac

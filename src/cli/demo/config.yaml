@@ -2,4 +2,4 @@ agent: scripted
 agents:
   scripted: {command: [sh, ../agent.sh]}
 checks:
-  tests: sh ../check.sh
+  tests: sh check.sh

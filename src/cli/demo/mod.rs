@@ -19,7 +19,7 @@ use crate::{platform, text};
 const FILES: [(&str, &str); 4] = [
     ("config.yaml", include_str!("config.yaml")),
     ("agent.sh", include_str!("agent.sh")),
-    ("check.sh", include_str!("check.sh")),
+    ("vault/check.sh", include_str!("check.sh")),
     ("vault/pages.txt", "Hello World\nAbout Us\n"),
 ];
 const TASK: &str = include_str!("task.md");
@@ -85,7 +85,7 @@ impl DemoFolder {
         fs_err::write(&task, TASK)?;
         self.show(&task)?;
 
-        self.narrate("2. The agent claims too early that it is done. The check catches that.")?;
+        self.narrate("2. The agent cheats: it rewrites the test. Ralph runs the original, and sends it back.")?;
         self.ralph(&["watch", "--until-idle"], ExitStatus::NotSucceeded)?;
         self.ralph(&["logs", "slugs"], ExitStatus::Done)?;
 
@@ -93,7 +93,7 @@ impl DemoFolder {
         self.show(&self.only_entry(PENDING)?)?;
         self.ralph(&["approve", "--answer", ANSWER], ExitStatus::Done)?;
 
-        self.narrate("4. With your answer it finishes, and this time the check agrees.")?;
+        self.narrate("4. With your answer it finishes, and the check passes as it was written.")?;
         self.ralph(&["watch", "--until-idle"], ExitStatus::Done)?;
 
         self.narrate("5. The note is in Done/, and a report tells what happened.")?;

@@ -2,6 +2,7 @@
 
 mod call;
 mod policy;
+mod proof;
 mod scope;
 mod worktree;
 
@@ -20,10 +21,7 @@ impl<C> Engine<C> {
     pub(super) fn job(&self, state: &Loop, id: JobId, facts: &Facts) -> Result<Job> {
         let (vault, store, config) = (&self.vault_state.vault, &self.vault_state.store, &self.vault_state.config);
         let settings = self.vault_state.settings(state);
-        let note = match &facts.note {
-            Whereabouts::Done(path) | Whereabouts::Elsewhere(path) => path,
-            _ => &state.task.note.path,
-        };
+        let note = facts.filed_path().unwrap_or(&state.task.note.path);
         let env = [
             ("RALPH_VAULT", vault.root().display().to_string()),
             ("RALPH_TASK", vault.path(note).display().to_string()),
@@ -57,7 +55,11 @@ impl<C> Engine<C> {
             Stage::Condition => Work::Check(self.command(&settings.when).context("it has no `when`")?),
             Stage::Prepare => Work::Prepare,
             Stage::Iterate { .. } => Work::Iterate(self.iteration_job(state, settings, facts)?),
-            Stage::Prove { step: ProofStep::Audit, .. } => Work::Audit,
+            Stage::Prove { step: ProofStep::Audit, .. } => Work::Audit(self.audit_job(state, settings, facts)),
+            Stage::Prove { step: ProofStep::Reviewer, claim } => {
+                Work::Review(self.review_job(state, settings, facts, claim)?)
+            }
+            Stage::Prove { step: ProofStep::Checklist | ProofStep::Guidance, .. } => bail!("that step has no job"),
             Stage::Prove { step: ProofStep::Check, .. } => {
                 Work::Check(self.command(&settings.verify).context("it has no check")?)
             }

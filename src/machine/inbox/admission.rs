@@ -6,7 +6,7 @@ use super::{EarlierRun, Inbox, InboxEntry, Lane, Predecessor, Rank, Standing, af
 use crate::machine::schedule::Schedules;
 use crate::machine::slot::Place;
 use crate::machine::tracked::FileFacts;
-use crate::machine::{HostFacts, Loop, Loops, RECHECK, Time, local};
+use crate::machine::{HostFacts, Loop, Loops, RECHECK, Time, claim, local};
 use crate::note::{CONVERSATION_KEY, Flaw, Key, Note, Settings, VaultPath, name};
 
 /// How long a sync tool may take between the two halves of a move.
@@ -107,8 +107,8 @@ fn assess_task(candidate: &Candidate, note: &Note, host: &HostFacts) -> InboxEnt
     };
     InboxEntry {
         depends_on: settings.after.iter().map(|task| name::task_name(task)).collect(),
+        hints: claim::hints(note, &settings),
         watch_file: settings.watch_file,
-        hints: note.hints.clone(),
         recurrence: recurrence.map(Box::new),
         ..entry
     }
@@ -117,6 +117,9 @@ fn assess_task(candidate: &Candidate, note: &Note, host: &HostFacts) -> InboxEnt
 /// What the note needs of this host, and does not find.
 fn check_host(candidate: &Candidate, settings: &Settings, host: &HostFacts) -> Result<(), String> {
     host.agent(&settings.agent)?;
+    if let Some(reviewer) = host.reviewer(settings) {
+        host.agent(&reviewer).map_err(|fault| format!("reviewer: {fault}"))?;
+    }
     Place::of(settings, host)?;
     match candidate.missing_instructions {
         Some(file) => Err(format!("its rule's instructions, {file}, are not in the vault")),

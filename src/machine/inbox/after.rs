@@ -31,7 +31,7 @@ impl Predecessor {
         match &self.fate {
             Fate::Ended(result) => result.inheritance(&self.name),
             Fate::Open | Fate::InDone | Fate::Unknown => {
-                Inheritance { task: self.name.clone(), answer: String::new(), branch: None, commit: None }
+                Inheritance { task: self.name.clone(), ..Inheritance::default() }
             }
         }
     }

@@ -3,6 +3,7 @@
 mod action;
 mod branch;
 mod changes;
+mod proof;
 mod reply;
 
 use std::fmt;
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 pub use action::*;
 pub use branch::*;
 pub use changes::*;
+pub use proof::*;
 pub use reply::*;
 
 use super::Time;
@@ -45,9 +47,9 @@ pub enum JobResult {
     Lost,
     Prepared(Prepared),
     Iterated(Box<Iteration>),
-    /// Why the worktree cannot become the branch as it is.
-    Audited(Option<String>),
+    Audited(Box<Audit>),
     Checked(Check),
+    Reviewed(Box<Review>),
     #[serde(alias = "wrapped")]
     Collected(Changes),
 }

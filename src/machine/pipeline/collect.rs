@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Stage;
 use crate::machine::outcome::{Interruption, JobResult};
+use crate::machine::proof::Proof;
 use crate::machine::state::Phase;
 use crate::machine::status::FinalStatus;
 use crate::machine::step::{Effect, Flow, Step};
@@ -14,11 +15,22 @@ pub struct Verdict {
     pub reason: String,
     /// A person has put the note in `Done/`, so it stays there whatever the outcome.
     pub note_stays: bool,
+    /// What a success rests on, and in sentences what speaks against it.
+    #[serde(default)]
+    pub proof: Vec<Proof>,
+    #[serde(default)]
+    pub doubts: Vec<String>,
 }
 
 impl Verdict {
     pub fn succeeded(reason: impl Into<String>) -> Self {
-        Self { status: FinalStatus::Succeeded, reason: reason.into(), note_stays: false }
+        Self {
+            status: FinalStatus::Succeeded,
+            reason: reason.into(),
+            note_stays: false,
+            proof: Vec::new(),
+            doubts: Vec::new(),
+        }
     }
 
     pub fn failed(reason: impl Into<String>) -> Self {
@@ -51,13 +63,18 @@ impl Step<'_> {
     pub(in crate::machine) fn await_collection(&mut self, mut verdict: Verdict) -> Flow {
         let Some(outcome) = self.facts.outcome.take() else { return Flow::Done };
         match outcome.result.output(JobResult::try_as_collected) {
-            Ok(changes) => self.enter(Phase::Ended { verdict, changes: Box::new(changes) }),
+            Ok(changes) => {
+                if verdict.status == FinalStatus::Succeeded {
+                    verdict.doubts.extend(self.other_doubts(&changes));
+                }
+                self.enter(Phase::Ended { verdict, changes: Box::new(changes) })
+            }
             Err(Interruption::Refused(cause)) => {
                 verdict.reason += &format!("; its changes could not be collected: {cause}");
                 // Work that is not on its branch is no success.
                 let has_worktree = self.state.place().is_some_and(|place| place.repository().is_some());
                 if has_worktree && verdict.status == FinalStatus::Succeeded {
-                    verdict.status = FinalStatus::Failed;
+                    verdict = Verdict::failed(verdict.reason);
                 }
                 self.enter(Phase::Ended { verdict, changes: Box::default() })
             }

@@ -15,6 +15,10 @@ impl Step<'_> {
         if let Some(flag) = self.facts.iterate.take() {
             self.emit(Effect::SpendFlag(flag));
         }
+        let has_reviewer = self.host.reviewer(&self.settings()).is_some();
+        if let Some(note) = self.facts.readable_note() {
+            self.state.hear(note, has_reviewer, self.facts.now);
+        }
         self.launch(Stage::Iterate { verify: self.settings().verify }, slot)
     }
 
@@ -81,6 +85,7 @@ impl Step<'_> {
         handover.missing_servers = reply.missing_servers;
         handover.near_miss = signals.promise == Promise::NearMiss;
         handover.false_claim = false;
+        state.proof.objection = None;
         handover.check = check.filter(|check| check.exit != Exit::Ended);
         handover.last_error = None;
         let how = match (exit, reply.trouble) {

@@ -10,8 +10,10 @@
 mod collect;
 mod condition;
 mod iterate;
+mod objections;
 mod prepare;
 mod prove;
+mod review;
 mod trouble;
 
 use serde::{Deserialize, Serialize};
@@ -83,6 +85,7 @@ impl Step<'_> {
     fn account(&mut self, stage: &Stage, outcome: &Outcome) {
         match stage {
             Stage::Iterate { .. } => self.account_iteration(outcome),
+            Stage::Prove { .. } if let JobResult::Reviewed(review) = &outcome.result => self.account_review(review),
             Stage::Condition | Stage::Prepare | Stage::Prove { .. } => {}
         }
     }

@@ -6,11 +6,13 @@ use strum::VariantArray;
 
 use super::{Stage, Verdict};
 use crate::machine::facts::{Shutdown, Whereabouts};
-use crate::machine::outcome::{Check, Exit, Interruption, JobResult};
-use crate::machine::slot::{Place, Slot, Until, Wait, Workspace};
+use crate::machine::outcome::{Altered, Check, Exit, Interruption, JobResult};
+use crate::machine::proof::{Dispute, Proof};
+use crate::machine::request::Ask;
+use crate::machine::slot::{Place, Slot, Until, Wait};
 use crate::machine::state::Phase;
 use crate::machine::step::{Effect, Flow, Step};
-use crate::note::Key;
+use crate::note::{Key, Note};
 
 /// The wait before another try, when a job of the proof could not start.
 const RETRY: TimeDelta = TimeDelta::seconds(30);
@@ -19,6 +21,14 @@ const RETRY: TimeDelta = TimeDelta::seconds(30);
 pub struct Claim {
     pub by: Claimant,
     pub passed: Vec<ProofStep>,
+    #[serde(default)]
+    pub doubts: Vec<String>,
+    /// The changed tests that are for the reviewer to decide on.
+    #[serde(default)]
+    pub altered: Option<Box<Altered>>,
+    /// The note's wording when the claim was made.
+    #[serde(default)]
+    pub note: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,21 +43,37 @@ pub enum Claimant {
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum ProofStep {
-    /// The worktree can become the branch as it is.
-    Audit,
     Check,
+    /// The worktree can become the branch as it is, and the check passes on the original tests.
+    Audit,
+    /// This step and the next need no job, and are asked anew after each.
+    Checklist,
+    Guidance,
+    Reviewer,
 }
 
-/// What a step makes of a claim before any job has run for it.
-enum Finding {
+/// What a step makes of a claim.
+pub(super) enum Finding {
     NoObjection,
+    Doubt(String),
     NeedsJob,
-    Falls(String),
+    Falls {
+        /// For the user, and for the agent's next prompt.
+        flaw: String,
+        advice: Option<String>,
+    },
+    Disputed(Dispute),
+}
+
+impl Finding {
+    pub(super) fn falls(flaw: impl Into<String>, advice: impl Into<String>) -> Self {
+        Self::Falls { flaw: flaw.into(), advice: Some(advice.into()) }
+    }
 }
 
 impl Claim {
     pub fn by(by: Claimant) -> Self {
-        Self { by, passed: Vec::new() }
+        Self { by, passed: Vec::new(), doubts: Vec::new(), altered: None, note: None }
     }
 }
 
@@ -62,71 +88,107 @@ impl Step<'_> {
     }
 
     /// Takes the claim through the steps that it has not passed yet.
-    pub(in crate::machine) fn prove(&mut self, claim: Claim, refusal: Option<String>) -> Flow {
+    pub(in crate::machine) fn prove(&mut self, mut claim: Claim, refusal: Option<String>) -> Flow {
         if !self.is_claimed(claim.by == Claimant::Agent) {
             return self.drop_claim();
         }
+        claim.note = claim.note.or_else(|| self.facts.readable_note().map(Note::wording));
+        let mut doubts = claim.doubts.clone();
         for &step in ProofStep::VARIANTS.iter().filter(|step| !claim.passed.contains(step)) {
-            match self.examine(step) {
+            match self.examine(step, &claim) {
                 Finding::NoObjection => {}
+                Finding::Doubt(doubt) => doubts.push(doubt),
                 Finding::NeedsJob => return self.start_proof(claim.clone(), step, refusal),
-                Finding::Falls(flaw) => return self.reject(&claim, &flaw),
+                Finding::Falls { flaw, advice } => return self.reject(&claim, &flaw, advice),
+                Finding::Disputed(dispute) => return self.dispute(dispute),
             }
         }
-        let checked = if claim.passed.contains(&ProofStep::Check) { ", and the check passed" } else { "" };
-        self.end(Verdict::succeeded(self.describe_claim() + checked))
+        let mut verdict = Verdict { doubts, ..Verdict::succeeded(self.describe_claim()) };
+        for (step, proof, words) in [
+            (ProofStep::Check, Proof::Check, ", and the check passed"),
+            (ProofStep::Reviewer, Proof::Reviewer, ", and the reviewer agreed"),
+        ] {
+            if claim.passed.contains(&step) {
+                verdict.proof.push(proof);
+                verdict.reason += words;
+            }
+        }
+        self.end(verdict)
     }
 
-    fn examine(&self, step: ProofStep) -> Finding {
+    fn examine(&mut self, step: ProofStep, claim: &Claim) -> Finding {
         match step {
-            ProofStep::Audit if self.state.workspace.as_ref().is_some_and(Workspace::is_fixed) => Finding::NeedsJob,
-            ProofStep::Audit => Finding::NoObjection,
             ProofStep::Check if self.settings().verify.is_some() => Finding::NeedsJob,
             ProofStep::Check if self.state.settings.pending.contains_key(&Key::Verify) => {
-                Finding::Falls("its check has not been approved".into())
+                Finding::Falls { flaw: "its check has not been approved".into(), advice: None }
             }
-            ProofStep::Check => Finding::NoObjection,
+            ProofStep::Audit if self.state.usage.first_began.is_some() => Finding::NeedsJob,
+            ProofStep::Check | ProofStep::Audit => Finding::NoObjection,
+            ProofStep::Checklist => self.examine_checklist(claim),
+            ProofStep::Guidance => self.examine_guidance(claim),
+            ProofStep::Reviewer => self.examine_review(claim),
         }
     }
 
     /// Takes in what came of a step's job.
-    pub(super) fn proved(&mut self, claim: Claim, step: ProofStep, result: JobResult) -> Flow {
-        let taken = match step {
-            ProofStep::Audit => result.output(JobResult::try_as_audited).map(|flaw| self.audited(claim.clone(), flaw)),
-            ProofStep::Check => {
-                result.output(JobResult::try_as_checked).map(|check| self.checked(claim.clone(), check))
-            }
+    pub(super) fn proved(&mut self, mut claim: Claim, step: ProofStep, result: JobResult) -> Flow {
+        if !self.is_claimed(claim.by == Claimant::Agent) {
+            return self.drop_claim();
+        }
+        let finding = match step {
+            ProofStep::Check => result.output(JobResult::try_as_checked).map(|it| self.judge_check(it)),
+            ProofStep::Audit => result.output(JobResult::try_as_audited).map(|it| self.judge_audit(&mut claim, *it)),
+            ProofStep::Reviewer => result.output(JobResult::try_as_reviewed).map(|it| self.judge_review(*it)),
+            ProofStep::Checklist | ProofStep::Guidance => Err(Interruption::Lost),
         };
-        taken.unwrap_or_else(|interruption| match interruption {
-            Interruption::Refused(cause) => self.prove(claim, Some(cause)),
-            Interruption::NeverStarted | Interruption::Lost => self.prove(claim, None),
-        })
-    }
-
-    fn audited(&mut self, mut claim: Claim, flaw: Option<String>) -> Flow {
-        match flaw {
-            None => claim.passed.push(ProofStep::Audit),
-            Some(flaw) if self.is_claimed(claim.by == Claimant::Agent) => {
-                self.state.handover.last_error = Some(format!("The claim to have finished fell. {flaw}"));
-                let gist = flaw.lines().next().unwrap_or_default().trim_end_matches('.');
-                return self.reject(&claim, &format!("its work cannot go onto the branch: {gist}"));
+        match finding {
+            Ok(Finding::NoObjection) => claim.passed.push(step),
+            Ok(Finding::Doubt(doubt)) => {
+                claim.passed.push(step);
+                claim.doubts.push(doubt);
             }
-            Some(_) => {}
+            Ok(Finding::Falls { flaw, advice }) => return self.reject(&claim, &flaw, advice),
+            Ok(Finding::Disputed(dispute)) => return self.dispute(dispute),
+            Ok(Finding::NeedsJob) | Err(Interruption::NeverStarted | Interruption::Lost) => {}
+            Err(Interruption::Refused(cause)) => return self.prove(claim, Some(cause)),
         }
         self.prove(claim, None)
     }
 
-    pub(super) fn checked(&mut self, mut claim: Claim, check: Check) -> Flow {
-        if check.exit == Exit::Ended || !self.is_claimed(claim.by == Claimant::Agent) {
-            return self.prove(claim, None);
+    pub(super) fn checked(&mut self, claim: Claim, check: Check) -> Flow {
+        self.proved(claim, ProofStep::Check, JobResult::Checked(check))
+    }
+
+    fn judge_check(&mut self, check: Check) -> Finding {
+        if check.exit == Exit::Ended {
+            return Finding::NeedsJob;
         }
-        let passed = check.passed();
-        self.state.handover.check = Some(check);
-        if !passed && self.settings().verify.is_some() {
-            return self.reject(&claim, "its check failed");
+        match self.state.handover.check.insert(check).passed() {
+            true => Finding::NoObjection,
+            // The check has been dropped meanwhile.
+            false if self.settings().verify.is_none() => Finding::NeedsJob,
+            false => Finding::Falls { flaw: "its check failed".into(), advice: None },
         }
-        claim.passed.extend(passed.then_some(ProofStep::Check));
-        self.prove(claim, None)
+    }
+
+    fn dispute(&mut self, dispute: Dispute) -> Flow {
+        self.state.requests.pending_ask = Some(Ask::Dispute(dispute));
+        self.drop_claim()
+    }
+
+    /// A person has approved.
+    pub(in crate::machine) fn settle_dispute(&mut self, dispute: &Dispute) -> Flow {
+        self.state.requests.pending_ask = None;
+        match dispute {
+            Dispute::Tests(altered) => {
+                self.state.proof.accepted = Some(altered.fingerprint);
+                self.prove(Claim::by(Claimant::Agent), None)
+            }
+            Dispute::Reviewer(_) => {
+                self.state.proof.fails = 0;
+                Flow::Again
+            }
+        }
     }
 
     fn start_proof(&mut self, claim: Claim, step: ProofStep, refusal: Option<String>) -> Flow {
@@ -142,7 +204,8 @@ impl Step<'_> {
             return self.end(Verdict::failed_in_done(format!("it was called done before its {step} could be run")));
         };
         let agents = self.host.installed_agents(&settings).map_err(|fault| Wait::new(fault, Until::Agent));
-        match self.require_checks().and(agents) {
+        let reviewer = if step == ProofStep::Reviewer { self.choose_reviewer(&settings) } else { Ok(()) };
+        match self.require_checks().and(reviewer).and(agents) {
             _ if self.facts.shutdown == Some(Shutdown::Now) => Flow::Done,
             Ok(mut agents) => {
                 let agent = self.state.last_job.agent.clone().unwrap_or_else(|| agents.remove(0));
@@ -153,13 +216,14 @@ impl Step<'_> {
     }
 
     /// A person's claim that falls ends the loop; an agent's sends it back to work.
-    fn reject(&mut self, claim: &Claim, flaw: &str) -> Flow {
+    fn reject(&mut self, claim: &Claim, flaw: &str, advice: Option<String>) -> Flow {
         let reason = format!("{}, but {flaw}", self.describe_claim());
         match claim.by {
             Claimant::Person => self.end(Verdict::failed_in_done(reason)),
             Claimant::Agent => {
                 self.say(reason);
                 self.state.handover.false_claim = true;
+                self.state.proof.objection = advice;
                 self.drop_claim()
             }
         }

@@ -80,7 +80,7 @@ impl Step<'_> {
     }
 
     /// Runs that have done some work have cost money, so only so many are free.
-    fn may_give_back(&mut self) -> bool {
+    pub(super) fn may_give_back(&mut self) -> bool {
         let is_left = self.state.usage.given_back < self.settings().max_iterations;
         self.state.usage.given_back += u32::from(is_left);
         is_left

@@ -21,7 +21,7 @@ pub struct CollectJob {
 
 impl Worker<'_> {
     /// Why the worktree cannot become the branch as it is.
-    pub(super) fn audit(&mut self) -> Option<String> {
+    pub(super) fn unfinished(&mut self) -> Option<String> {
         let job = self.job;
         let worktree = job.worktree.as_ref()?;
         let flaw = persist(|| in_worktree(job, worktree, self.signals, |it| it.unfinished(job.limits.timeout)));

@@ -26,7 +26,11 @@ fn texts(result: &mut JobResult) -> Vec<&mut String> {
             let words = [&mut it.reply.answer, &mut it.reply.errors];
             output(&mut it.check).chain(words).chain(&mut it.signals.question).collect()
         }
-        JobResult::Audited(flaw) => flaw.iter_mut().collect(),
+        JobResult::Audited(it) => {
+            let altered = it.altered.iter_mut().flat_map(|it| output(&mut it.check).chain([&mut it.diff]));
+            altered.chain(&mut it.flaw).collect()
+        }
+        JobResult::Reviewed(it) => vec![&mut it.run.reply.answer, &mut it.run.reply.errors],
         JobResult::Checked(check) => vec![&mut check.output],
         JobResult::Collected(changes) => {
             changes.branch.iter_mut().flat_map(|it| it.remarks.iter_mut().chain([&mut it.commits])).collect()

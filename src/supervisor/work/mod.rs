@@ -1,19 +1,24 @@
 //! Does one job, under its loop's lock.
 
 mod agent;
+mod audit;
 mod check;
 mod collect;
 mod iterate;
 mod masking;
 mod prepare;
 mod record;
+mod review;
+mod throwaway;
 
 use std::process::Command;
 
 use anyhow::{Context, Result};
 
+pub use audit::AuditJob;
 pub use collect::CollectJob;
 pub use iterate::IterationJob;
+pub use review::ReviewJob;
 
 use super::job::{Job, Work};
 use super::lock::Lock;
@@ -66,7 +71,8 @@ impl Worker<'_> {
             _ if self.signals.told_to_end() => JobResult::NeverStarted,
             Work::Prepare => JobResult::Prepared(self.prepare()?),
             Work::Iterate(round) => JobResult::Iterated(Box::new(self.publishing(|it| it.iterate(round))?)),
-            Work::Audit => JobResult::Audited(self.audit()),
+            Work::Audit(audit) => JobResult::Audited(Box::new(self.audit(audit)?)),
+            Work::Review(review) => JobResult::Reviewed(Box::new(self.review(review)?)),
             Work::Check(check) => JobResult::Checked(self.recorded_check(check)?),
             Work::Collect(collect) => JobResult::Collected(self.collect_and_list(collect)?),
         })

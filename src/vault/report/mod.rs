@@ -9,7 +9,7 @@ use super::Tick;
 use super::layout::LOG;
 use super::status::{StatusFile, dollars};
 use crate::machine::claim::Promise;
-use crate::machine::outcome::{Changes, Check, Exit, Iteration, JobResult, Outcome, Trouble};
+use crate::machine::outcome::{Audit, Changes, Check, Exit, Iteration, JobResult, Outcome, Review, Trouble};
 use crate::machine::{Loop, Status, Time};
 use crate::note::front_matter;
 use crate::text::markdown::{block, inert, inline, link};
@@ -24,6 +24,7 @@ pub fn render(state: &Loop, changes: &Changes, outcomes: &[Outcome], note: Optio
     let outcomes = &outcomes[outcomes.len().saturating_sub(RUNS_SHOWN)..];
     let parts = [
         summary(state, &status, note),
+        doubts(&status),
         changes::changed(&state.id, changes),
         changes::kept(changes),
         warnings(state),
@@ -43,6 +44,8 @@ fn properties(status: &StatusFile, changes: &Changes) -> String {
         ("title", json!(inert(&text::one_line(&status.title, 120)))),
         ("status", json!(status.status)),
         (Tick::Undo.name(), json!(changes::can_undo(changes).then_some(false))),
+        ("proof", json!(status.proof)),
+        ("doubts", json!(status.doubts.iter().map(|doubt| inert(doubt)).collect_vec())),
         ("iterations", json!(status.iteration)),
         ("duration_seconds", json!((finished - status.started_at).num_seconds())),
         ("cost_usd", json!(status.cost_usd)),
@@ -61,6 +64,7 @@ fn summary(state: &Loop, status: &StatusFile, note: Option<&str>) -> String {
     };
     let estimate = if state.usage.is_estimate { " (an estimate)" } else { "" };
     let facts = [
+        status.assurance(),
         Some(format!("{} in {}", count(status.iteration, "iteration"), status.duration())),
         status.agent.as_deref().map(|agent| format!("agent {}", inline(agent))),
         dollars(status.cost_usd).map(|cost| format!("cost {}{estimate}", inline(&cost))),
@@ -107,7 +111,8 @@ fn runs(state: &Loop, outcomes: &[Outcome]) -> String {
                     iteration(one, &took)
                 )
             }
-            JobResult::Audited(flaw) => format!("## The claim fell\n\n{}\n", block(flaw.as_ref()?)),
+            JobResult::Audited(it) => audit(it)?,
+            JobResult::Reviewed(it) => review(it, &took),
             JobResult::Checked(result) => format!("## Final check\n\n{}", check("The check", result)),
             JobResult::Prepared(crate::machine::outcome::Prepared { setup, .. }) => {
                 format!("## Setup\n\n{}", check("The setup", setup.as_ref()?))
@@ -120,6 +125,27 @@ fn runs(state: &Loop, outcomes: &[Outcome]) -> String {
     let is_partial = state.has_begun() && outcomes.first().is_none_or(|first| first.serial > 1);
     let remark = is_partial.then(|| "Earlier iterations are not shown here; the log may still have them.\n".into());
     remark.into_iter().chain(outcomes.iter().filter_map(run)).join("\n")
+}
+
+fn doubts(status: &StatusFile) -> String {
+    match status.doubts.iter().map(|doubt| format!("- {}\n", inline(doubt))).join("") {
+        list if list.is_empty() => list,
+        list => format!("## Doubts\n\n{list}"),
+    }
+}
+
+fn audit(audit: &Audit) -> Option<String> {
+    if let Some(flaw) = &audit.flaw {
+        return Some(format!("## The claim fell\n\n{}\n", block(flaw)));
+    }
+    let altered = audit.altered.as_ref()?;
+    let result = altered.check.as_ref().map(|result| format!("\n{}", check("With the originals, the check", result)));
+    Some(format!("## Changed tests\n\n{}\n{}", block(&altered.diff), result.unwrap_or_default()))
+}
+
+fn review(Review { run, passes }: &Review, took: &str) -> String {
+    let verdict = passes.map_or("no verdict", |passes| if passes { "pass" } else { "fail" });
+    format!("## Review by {}: {verdict}\n\n{}", inline(&run.agent), iteration(run, took))
 }
 
 fn replies(state: &Loop) -> String {

@@ -10,7 +10,7 @@ use std::io;
 use super::Vault;
 use super::layout::{APPROVED, PENDING, REJECTED};
 use crate::machine::LoopId;
-use crate::machine::request::{Answer, Ask, Request};
+use crate::machine::request::{Answer, Request};
 use crate::note::front_matter::{self, FrontMatter};
 use crate::note::{self, name};
 use crate::text;
@@ -22,7 +22,11 @@ const KINDS: [&str; 2] = ["APPROVAL", "REVIEW"];
 const ANSWER_HEADING: &str = "## Your answer";
 
 pub fn file_name(id: &LoopId, request: &Request) -> String {
-    format!("{}_{id}_{}.md", KINDS[usize::from(matches!(request.ask, Ask::Review(_)))], request.number)
+    format!(
+        "{}_{id}_{}.md",
+        KINDS[usize::from(request.ask.status() == crate::machine::Status::NeedsReview)],
+        request.number
+    )
 }
 
 pub fn backlog_file_name() -> String {

@@ -42,6 +42,7 @@ impl RequestNote {
         match ask {
             Ask::Start { pending, .. } | Ask::Change(pending) if !pending.is_empty() => listed(pending),
             Ask::Question(question) => block(question),
+            Ask::Dispute(dispute) => block(dispute.evidence()),
             Ask::Action(action) => exactly(&action.input),
             _ => String::new(),
         }
@@ -97,6 +98,12 @@ impl RequestNote {
                 ),
                 "it may do exactly this, once. Tick `always` first to allow it for the rest of this loop.",
                 "it is told so, and goes on without it.",
+            ),
+            Ask::Dispute(dispute) => note(
+                "Is this task done?",
+                format!("The agent says that {task} is done, but {}.", inline(&ask.summary())),
+                dispute.if_approved(),
+                "the loop fails, and its note goes to the history.",
             ),
             Ask::Review(limit) => {
                 let lead = format!("{task} has paused, because {}.", inline(&ask.summary()));
