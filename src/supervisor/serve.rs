@@ -59,8 +59,9 @@ pub fn supervise(log: Option<&Path>) -> Result<()> {
     log.map(log::start);
     let signals = Signals::install()?;
     // Out of reach of the terminal's Ctrl+C and hang-up. Under Slurm it leads a group already.
-    if rustix::process::getpgrp() != rustix::process::getpid() {
-        rustix::process::setsid()?;
+    match rustix::process::setsid() {
+        Ok(_) | Err(rustix::io::Errno::PERM) => {}
+        Err(errno) => return Err(errno.into()),
     }
     platform::adopt_orphans()?;
     let mut recorder = Recorder::default();
