@@ -15,6 +15,7 @@ use itertools::Itertools;
 use super::Events;
 use crate::engine::{Notice, VaultState};
 use crate::log::OrLog;
+use crate::machine::inbox::quiet_at;
 use crate::machine::{LoopId, Time};
 use crate::paths::Paths;
 use crate::process::Waker;
@@ -23,8 +24,7 @@ use crate::vault::layout::{HISTORY, REPORT, ended_folder};
 use crate::{platform, text};
 
 const REPORTS_WATCHED: usize = 100;
-/// A tick may be a slip, or be followed by more typing.
-const QUIET: TimeDelta = TimeDelta::seconds(30);
+const SWEEP_EVERY: TimeDelta = TimeDelta::seconds(30);
 /// Sweeps take at most one part in so many of the time.
 const SWEEP_SHARE: i32 = 1000;
 /// A file on the host with a time before which no report has an unanswered tick.
@@ -92,12 +92,12 @@ impl Ticks {
             let unwatched = sweep.latest.into_iter().filter(|id| !events.watches_report(&folder(id)));
             unwatched.chain(sweep.ticked).for_each(|id| self.notice(id));
             if sweep.has_more {
-                self.sweep_at.get_or_insert(now + QUIET.max(sweep.took * SWEEP_SHARE));
+                self.sweep_at.get_or_insert(now + SWEEP_EVERY.max(sweep.took * SWEEP_SHARE));
             }
         }
         for id in std::mem::take(&mut self.to_watch).into_iter().tail(REPORTS_WATCHED + 1) {
             if !events.watch_report(&folder(&id), REPORTS_WATCHED) {
-                self.sweep_at.get_or_insert(now + QUIET);
+                self.sweep_at.get_or_insert(now + SWEEP_EVERY);
             }
         }
         if self.sweeping.is_none() && self.sweep_at.take_if(|at| *at <= now).is_some() {
@@ -118,9 +118,8 @@ impl Ticks {
         let Some(meta) = vault_state.vault.stat(&ended_folder(&id).join(REPORT))? else { return Ok(()) };
         let Some(&tick) = vault_state.vault.ticked(&id)?.first() else { return Ok(()) };
         // A sync tool keeps the time of the last keystroke, by a clock that may be ahead.
-        let quiet_at = meta.modified.min(meta.changed) + QUIET;
-        if (now..=now + QUIET).contains(&quiet_at) {
-            self.due.insert(id, quiet_at + TimeDelta::milliseconds(1));
+        if let Some(quiet) = quiet_at(meta.modified.min(meta.changed), vault_state.config.typing_pause(), now) {
+            self.due.insert(id, quiet);
         } else if self.unanswered.insert(id.clone(), meta.changed) != Some(meta.changed) {
             let (paths, named) = (paths.clone(), id.clone());
             let command = self.beside(move || match run(tick, &named, &paths) {

@@ -64,11 +64,14 @@ fn twenty_gigabytes_of_photos_are_protected_by_their_folder() {
 }
 
 #[test]
-fn a_workdir_past_the_limit_is_refused_before_anything_is_copied() {
-    let mut rig = Rig::new("seq 33000 | xargs truncate -s 128K");
+fn a_workdir_past_the_limit_is_refused_but_the_loop_that_filled_it_can_be_undone() {
+    let mut rig = Rig::new("echo a >precious");
+    rig.iterate("filler", "rm precious; seq 33000 | xargs truncate -s 128K");
+    rig.undo("filler", &["precious"]);
+    assert_eq!(rig.sh("cat precious"), "a");
     let error = rig.recorder.begin(&rig.scope("one"), TURN).unwrap_err();
     assert!(error.is::<TooLarge>() && error.to_string().contains("`checkpoints: false`"), "{error}");
-    assert!(rig.size() < 1000);
+    assert!(rig.size() < 20 << 20);
 
     rig.place.copies = false;
     assert!(rig.iterate("one", "echo a >1; rm 2"));

@@ -4,7 +4,8 @@ use std::fs::{self, File};
 
 use crate::support::{Test, assert_has, wait_until};
 
-const HARM: &str = "rm -r Journal; rm Done/*.md Needs_Action/queued.md; echo agent >>list.md; echo new >new.md; promise";
+const HARM: &str =
+    "rm -r Journal; rm Done/*.md Needs_Action/queued.md; echo agent >>list.md; echo new >new.md; promise";
 
 /// A vault in which a loop called `tidy` has done harm.
 fn harmed() -> Test {
@@ -28,7 +29,10 @@ fn what_an_agent_deletes_is_listed_first_and_can_be_undone() {
 
     let kept = t.host_state().join("undone").join(t.id("tidy"));
     assert_has(&t.ralph(&["undo", "tidy"]).succeeds().stdout, &format!("kept in {}", kept.display()));
-    assert_eq!(["Journal/monday.md", "Done/old.md", "list.md"].map(|it| t.read(it)), ["Dear diary\n", "Old\n", "milk\n"]);
+    assert_eq!(
+        ["Journal/monday.md", "Done/old.md", "list.md"].map(|it| t.read(it)),
+        ["Dear diary\n", "Old\n", "milk\n"]
+    );
     assert_eq!(fs::read_to_string(kept.join("new.md")).unwrap(), "new\n");
     assert_eq!([t.list("Needs_Action"), t.list("Done")], [&["queued.md"][..], &["old.md", "tidy.md"]]);
     assert_has(t.read(&t.ended("tidy", "report.md")), "Took back 6 changes.");
@@ -70,7 +74,9 @@ fn a_tick_waits_until_the_report_has_been_quiet() {
     t.script("agent", "promise");
     t.note("other", "").wait_status("other", "succeeded");
     assert!(!t.exists("Journal"));
-    File::open(t.path(&t.ended("tidy", "report.md"))).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    let report = File::options().append(true).open(t.path(&t.ended("tidy", "report.md"))).unwrap();
+    report.set_modified(std::time::UNIX_EPOCH).unwrap();
+    drop(report);
     wait_until("the undo", || t.exists("Journal/monday.md"));
 }
 
@@ -93,7 +99,7 @@ fn a_live_loop_has_a_diff_for_each_iteration_and_cannot_be_undone() {
 
 #[test]
 fn loops_that_pause_for_each_other_list_only_their_own_files() {
-    let t = Test::new(r#"if [ -e $NAME.txt ]; then promise; else echo >$NAME.txt; echo '<question>May I?</question>'; fi"#);
+    let t = Test::new(r#"if [ -e $NAME.txt ]; then promise; else echo >$NAME.txt; echo '<ask>May I?</ask>'; fi"#);
     let names = ["one", "two", "three"];
     let _watcher = t.watch();
     for request in names.map(|name| t.note(name, "").request(name, 1)) {
@@ -114,7 +120,12 @@ fn what_ralph_files_and_what_arrives_meanwhile_is_not_the_loops() {
     t.answer(&request, "Rejected").wait_status("rejected", "aborted");
     t.note("mail", "draft: true").open("go").wait_status("slow", "succeeded");
     let report = t.read(&t.ended("slow", "report.md"));
-    assert!(report.contains("It added, changed and deleted no file.") && !report.contains("undo") && !report.contains("rejected.md"), "{report}");
+    assert!(
+        report.contains("It added, changed and deleted no file.")
+            && !report.contains("undo: false")
+            && !report.contains("rejected.md"),
+        "{report}"
+    );
 }
 
 #[test]
@@ -178,13 +189,23 @@ fn turning_checkpoints_off_needs_approval_and_the_report_says_what_is_lost() {
 }
 
 #[test]
-fn a_workdir_past_the_limit_starts_no_agent_and_names_the_way_out() {
+fn a_store_that_cannot_be_written_starts_no_agent() {
     let t = Test::new("promise");
-    (0..33_000).for_each(|name| File::create(t.path(&name.to_string())).unwrap().set_len(128 << 10).unwrap());
-    t.note("vast", "").until_idle().exits(3);
-    t.assert_status("vast", "needs_review", 0);
-    assert_has(t.read(&t.request("vast", 1)), "checkpoints: false");
+    t.until_idle().succeeds();
+    fs::create_dir_all(t.host_state().join("checkpoints/vault.pack")).unwrap();
+    t.note("task", "").until_idle().exits(3);
+    t.assert_status("task", "needs_review", 0);
+    assert_has(t.read(&t.request("task", 1)), "no checkpoint could be taken");
     assert_eq!(t.runs(), [""; 0]);
+}
+
+#[test]
+fn an_agent_is_told_what_others_wrote_between_its_iterations() {
+    let t = Test::new("if [ -e mine.md ]; then promise; else echo >mine.md; echo '<ask>May I?</ask>'; fi");
+    let _watcher = t.note("task", "").watch();
+    let request = t.request("task", 1);
+    t.write("theirs.md", "").answer(&request, "Approved").wait_status("task", "succeeded");
+    assert_has(t.prompt("task", 1), "keep those changes:\n\n````text\ntheirs.md\n`");
 }
 
 #[test]

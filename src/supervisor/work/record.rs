@@ -1,10 +1,15 @@
 //! The checkpoints around an agent or a check, and the list of changes at a loop's end.
 
+use std::path::Path;
+use std::time::SystemTime;
+
 use anyhow::{Context, Result};
 
 use super::{CollectJob, Worker};
+use crate::agent::{Access, Kind};
 use crate::log::OrLog;
 use crate::machine::outcome::{Changes, Check};
+use crate::sandbox;
 use crate::workspace::checkpoint::{Activity, Briefing, Turn};
 
 impl Worker<'_> {
@@ -25,6 +30,7 @@ impl Worker<'_> {
             }
             begun => begun.context("no checkpoint could be taken")?,
         };
+        let began = SystemTime::now();
         let result = if briefing.unrecorded.is_empty() {
             work(self, &briefing)
         } else {
@@ -32,7 +38,9 @@ impl Worker<'_> {
             job.call.policy.unrecorded.clone_from(&briefing.unrecorded);
             work(&mut Worker { job: &job, log: self.log, recorder: self.recorder, ..*self }, &briefing)
         };
-        Ok((result, self.end_checkpoint(None)))
+        let is_guarded = job.call.agent.kind != Kind::Plain && job.call.agent.access == Access::Guarded;
+        let activity = (is_guarded && !is_check).then(|| activity(&job.call.scratch, began));
+        Ok((result, self.end_checkpoint(activity.as_ref())))
     }
 
     pub(super) fn recorded_check(&mut self, command: &str) -> Result<Check> {
@@ -60,4 +68,9 @@ impl Worker<'_> {
         self.recorder.prune(&scope.checkpoints, &scope.loop_id, scope.limits).or_log("prune the checkpoints");
         Ok(changes)
     }
+}
+
+fn activity(scratch: &Path, since: SystemTime) -> Activity {
+    let sandbox::Activity { commands, files, notes, .. } = sandbox::Activity::since(scratch, since);
+    Activity { calls: commands.iter().map(|span| (span.began.into(), span.ended.into())).collect(), files, notes }
 }

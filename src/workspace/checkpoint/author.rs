@@ -1,12 +1,12 @@
 //! Tells a loop's own changes from what others did while it ran.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use bstr::{BStr, BString, ByteSlice};
 
 use super::area::Area;
-use super::entry::{self, Change, Nanos, Node};
+use super::entry::{self, Change, Entry, Nanos, Node};
 use super::index::Index;
 use super::path;
 use super::repository::{self, Part};
@@ -63,9 +63,16 @@ impl Judge<'_> {
         }
         // A note's way through its loop is nobody's change, and no undo may take it back.
         changes.retain(|change| !self.is_filing(change, &notes));
+        let file = |entry: Option<Entry>| entry.map(|entry| (entry.stat.inode, entry.id()));
+        let gone: HashSet<_> = changes.iter().filter(|it| it.is_deletion()).map(|it| file(it.before)).collect();
+        let written = self.activity.iter().flat_map(|activity| activity.files.iter().chain(&activity.notes));
+        let written: HashSet<&Path> = written.flat_map(|file| file.ancestors()).collect();
         for change in &mut changes {
+            let is_written = written.contains(&*self.area.absolute(&change.path));
+            let is_known = is_written || gone.contains(&file(change.after));
             let is_alone = neighbours[self.nearest_folder(&change.path)] == 1;
-            change.is_own = self.can_own(change, &notes) && self.fell_in_a_call(change, is_alone);
+            change.is_own =
+                self.can_own(change, &notes, is_known) && (is_written || self.fell_in_a_call(change, is_alone));
         }
         let Window { loop_id, iteration, is_check, .. } = self.window;
         Round { loop_id: loop_id.clone(), iteration: *iteration, is_check: *is_check, closed: entry::now(), changes }
@@ -111,7 +118,8 @@ impl Judge<'_> {
         self.window.before.keys().any(is_it) || !self.window.notes.contains(&gone.path)
     }
 
-    fn can_own(&self, change: &Change, notes: &[BString]) -> bool {
+    /// A new file `is_known` if a tool wrote it, or it was renamed. In the inbox, any other has arrived.
+    fn can_own(&self, change: &Change, notes: &[BString], is_known: bool) -> bool {
         let (area, absolute) = (self.area, self.area.absolute(&change.path));
         let is_in = |folder: &BString| path::is_within(&change.path, folder);
         if !self.window.can_own || notes.contains(&change.path) {
@@ -119,25 +127,14 @@ impl Judge<'_> {
         } else if change.is_deletion() {
             true
         } else if change.is_addition() && area.inbox.iter().any(is_in) {
-            self.activity.is_some_and(|activity| activity.notes.contains(&absolute)) || self.is_renamed(change)
+            is_known
         } else {
             !area.busy.iter().any(is_in) && !repository::is_ralphs_ref(&absolute)
         }
     }
 
-    /// Whether a new path holds a file that has gone from another.
-    fn is_renamed(&self, new: &Change) -> bool {
-        let file = |entry: &entry::Entry| (entry.stat.inode, entry.id());
-        let mut old = self.window.before.iter().filter_map(|(path, old)| Some((path, old.as_ref()?)));
-        old.any(|(path, old)| Some(file(old)) == new.after.as_ref().map(file) && self.index.get(path).is_none())
-    }
-
     fn fell_in_a_call(&self, change: &Change, is_alone: bool) -> bool {
         let Some(activity) = self.activity else { return true };
-        let absolute = self.area.absolute(&change.path);
-        if activity.files.iter().chain(&activity.notes).any(|file| file.starts_with(&absolute)) {
-            return true;
-        }
         let mut calls = activity.calls.iter().map(|&(from, to)| entry::nanos(from) - TICK..=entry::nanos(to));
         match change.after {
             Some(new) if !new.is_folder() && new.stat.changed >= self.window.opened - TICK => {

@@ -14,6 +14,7 @@ use super::scan::{Scan, Visit};
 use super::store::{Event, Store, sync_folder};
 use super::tree::{self, Tree};
 use super::{index, path, repository};
+use crate::log::OrLog;
 
 const MOST_FILES: usize = 500_000;
 /// Files up to the first of these sizes are copied. The next applies if the copies would pass `ROOMY_BYTES`.
@@ -31,6 +32,8 @@ pub struct TooLarge(String);
 #[derive(Clone, Copy)]
 pub struct Capture<'a> {
     pub area: &'a Area,
+    /// Work is to follow, so it fails past a limit. Otherwise it notes what it can, so that an undo can.
+    pub is_strict: bool,
     pub heeds_new_markers: bool,
     /// What is found is an undo's doing.
     pub is_undo: bool,
@@ -41,14 +44,15 @@ struct Copier<'a> {
     store: &'a mut Store,
     capture: Capture<'a>,
     began: Nanos,
-    largest_copy: u64,
+    /// `None` if there is no room for copies.
+    largest_copy: Option<u64>,
     /// The paths whose contents are new to the store.
     copied: Vec<BString>,
 }
 
 impl<'a> Capture<'a> {
     pub fn of(area: &'a Area) -> Self {
-        Self { area, heeds_new_markers: false, is_undo: false, is_told_to_end: &|| false }
+        Self { area, is_strict: false, heeds_new_markers: false, is_undo: false, is_told_to_end: &|| false }
     }
 
     /// Brings the store's index up to date. Returns the paths whose contents are new to it.
@@ -56,7 +60,10 @@ impl<'a> Capture<'a> {
         let began = entry::now();
         let tree = Tree::open(&self.area.root)?;
         let visits = self.scan(store, &tree)?;
-        let largest_copy = self.largest_copy(store, &visits)?;
+        let largest_copy = match self.largest_copy(store, &visits) {
+            unfit @ Err(_) if !self.is_strict => unfit.or_log("copy the changed files"),
+            fit => Some(fit?),
+        };
         let mut copier = Copier { store, capture: self, began, largest_copy, copied: Vec::new() };
         for visit in visits {
             copier.take(&tree, visit)?;
@@ -79,16 +86,24 @@ impl<'a> Capture<'a> {
             }
             let scan = Scan { area, tree, index, watch, heeds_new_markers: self.heeds_new_markers };
             let mut deeper = Vec::new();
-            for batch in level.chunks(4096) {
-                for mut visit in scan.visit_all(batch)? {
-                    let is_new = |name: &BString| index.get(&path::join(&visit.path, name)).is_none();
-                    count += visit.files.iter().filter(|(name, _)| is_new(name)).count();
+            for batch in level.chunks(1024) {
+                let is_full = count > MOST_FILES && !self.is_strict;
+                let is_in_reach = |(path, _): &(BString, Stat)| !is_full || index.listing(path).is_some();
+                let (open, closed): (Vec<_>, Vec<_>) = batch.iter().cloned().partition(is_in_reach);
+                visits.extend(closed.into_iter().map(|(path, stat)| Visit::empty(path, Some((Node::Closed, stat)))));
+                for mut visit in scan.visit_all(&open)? {
+                    for (name, stat) in &visit.files {
+                        count += usize::from(stat.is_some());
+                        count -= usize::from(index.get(&path::join(&visit.path, name)).is_some());
+                    }
                     count += usize::from(index.get(&visit.path).is_none());
                     deeper.append(&mut visit.folders);
                     visits.push(visit);
                 }
-                // An area that is past the limit already may shrink.
-                ensure!(count <= MOST_FILES.max(index.len), self.too_large(&format!("{MOST_FILES} files")));
+                ensure!(
+                    !self.is_strict || count <= MOST_FILES.max(index.len),
+                    self.too_large(&format!("{MOST_FILES} files"))
+                );
             }
             level = deeper;
         }
@@ -166,7 +181,7 @@ impl Copier<'_> {
 
     /// The entry has the `stat` from before the reading, so a write meanwhile shows next time.
     fn read(&mut self, folder: &OwnedFd, path: &BString, stat: Stat) -> Result<Option<Entry>> {
-        let (name, copies) = (path::split(path).1, self.capture.area.copies(path));
+        let (name, copies) = (path::split(path).1, self.capture.area.copies(path) && self.largest_copy.is_some());
         let known = self.store.state.index.get(path).copied();
         let node = match stat.kind() {
             FileType::Symlink => match tree::present(rustix::fs::readlinkat(folder, &**name, Vec::new()))? {
@@ -177,7 +192,9 @@ impl Copier<'_> {
             FileType::RegularFile if !copies && known.is_none_or(|known| known.stat == stat && is_unread(&known)) => {
                 Node::Unread(unread_id(path, stat), Spare::None)
             }
-            FileType::RegularFile if stat.len > self.largest_copy && !self.was_copied(known, stat) => {
+            FileType::RegularFile
+                if stat.len > self.largest_copy.unwrap_or(LARGEST_COPY[0]) && !self.was_copied(known, stat) =>
+            {
                 return self.spare(folder, path, stat, copies).map(Some);
             }
             FileType::RegularFile => match tree::file(folder, name) {

@@ -77,7 +77,12 @@ impl Recorder {
             let has_new_contents = store.locked(|store| {
                 let is_first = !store.state.loops.contains_key(&scope.loop_id);
                 let heeds_new_markers = is_first && store.state.windows.is_empty();
-                let capture = Capture { heeds_new_markers, is_told_to_end: turn.is_told_to_end, ..Capture::of(&area) };
+                let capture = Capture {
+                    is_strict: true,
+                    heeds_new_markers,
+                    is_told_to_end: turn.is_told_to_end,
+                    ..Capture::of(&area)
+                };
                 let copied = capture.run(store)?;
                 close_abandoned(store, &area, &scope.loop_id)?;
                 let window = open(store, &area, scope, &place, turn)?;

@@ -42,6 +42,12 @@ pub struct Visit {
     pub folders: Vec<(BString, Stat)>,
 }
 
+impl Visit {
+    pub fn empty(path: BString, itself: Option<(Node, Stat)>) -> Self {
+        Self { path, itself, files: Vec::new(), folders: Vec::new() }
+    }
+}
+
 /// Whether a build makes this folder again.
 pub fn is_build_folder(folder: &Path) -> bool {
     has_marker(folder.ends_with("node_modules"), |marker| folder.join(marker).symlink_metadata().is_ok())
@@ -83,12 +89,7 @@ impl Scan<'_> {
     }
 
     fn visit(&self, path: &BString, stat: Stat) -> rustix::io::Result<Visit> {
-        let empty = |node: Option<Node>| Visit {
-            path: path.clone(),
-            itself: node.map(|node| (node, stat)),
-            files: Vec::new(),
-            folders: Vec::new(),
-        };
+        let empty = |node: Option<Node>| Visit::empty(path.clone(), node.map(|node| (node, stat)));
         let unchanged = self.index.get(path).filter(|known| self.is_current(path, known, stat)).map(|known| known.node);
         if unchanged == Some(Node::Built) {
             return Ok(empty(unchanged));
