@@ -19,6 +19,7 @@ mod schedules;
 mod setup;
 mod strays;
 mod trouble;
+mod undo;
 mod vaults;
 mod worktrees;
 
