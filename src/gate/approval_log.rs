@@ -62,13 +62,17 @@ impl ApprovalLog {
         list(&self.folder.join(REFUSED)).or_log("read the refused calls").unwrap_or_default()
     }
 
-    /// Ends a run, with the approvals that it spent.
     pub fn close(self) -> (Option<Action>, Vec<Action>) {
+        (self.refusals().into_iter().find(|it| it.is_asked).map(|it| it.action), self.finish())
+    }
+
+    /// Ends a run, with the approvals that it spent.
+    pub fn finish(self) -> Vec<Action> {
         sandbox::settle(&self.folder);
         let spent = read(&self.folder.join(SPENT)).or_log("read the spent approvals").unwrap_or_default();
         // At worst an approval is taken for spent, and is asked for again.
         remove(&self.folder.join(SPENT)).or_log("clear the spent approvals");
-        (self.refusals().into_iter().find(|it| it.is_asked).map(|it| it.action), spent)
+        spent
     }
 }
 

@@ -85,6 +85,10 @@ impl Gate {
             let mut written = paths.iter().map(|path| real(&resolved.locate(&folder, path.trim())));
             written.try_for_each(|file| Recorder::at(&self.folder).tool_wrote(&file))?;
         }
+        // Nobody tells when such a tool has finished, so it counts as running until the sandbox ends.
+        if matches!(call.attempt, Attempt::Mcp | Attempt::Unknown) {
+            Recorder::at(&self.folder).command_began()?;
+        }
         Ok(None)
     }
 

@@ -76,7 +76,7 @@ pub struct Span {
     pub began: SystemTime,
     pub ended: SystemTime,
     /// When the last process that the command left behind was gone.
-    quiet: SystemTime,
+    pub quiet: SystemTime,
 }
 
 impl Activity {

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -19,28 +19,12 @@ use super::policy::{AccessPolicy, ResolvedPolicy, real};
 use super::{Plan, Recorder};
 use crate::disk::write_atomically;
 use crate::log::OrLog;
+use crate::machine::outcome::Proposal;
 
 pub const VIEW: &str = "inbox";
 const STATE: &str = "inbox.json";
 /// A file is copied once its writer has paused for this long.
 const QUIET: Duration = Duration::from_millis(20);
-
-/// The host's record of the notes that agents wrote, by their paths in the inbox.
-pub struct Proposals(pub PathBuf);
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Proposal {
-    /// The loop whose agent wrote the note.
-    pub author: String,
-    pub is_from_stranger: bool,
-}
-
-impl Proposals {
-    /// The name of a note's record.
-    pub fn file_name(note: &Path) -> String {
-        format!("{:016x}.json", crate::text::digest(note.as_os_str().as_encoded_bytes()))
-    }
-}
 
 /// Tells whether a file has changed. Renaming it does not count.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -62,7 +46,8 @@ pub struct Inbox {
     scratch: PathBuf,
     policy: AccessPolicy,
     proposals: PathBuf,
-    proposal: Proposal,
+    /// The id of the loop.
+    author: String,
     own_note: PathBuf,
     /// Secrets, which are not copied.
     hidden: BTreeSet<PathBuf>,
@@ -84,7 +69,7 @@ impl Inbox {
             scratch: plan.scratch.clone(),
             policy: resolved.policy.clone(),
             proposals: proposals.clone(),
-            proposal: Proposal { author, is_from_stranger: resolved.policy.is_from_stranger },
+            author,
             own_note: real(std::env::var_os("RALPH_TASK").unwrap_or_default().as_ref()),
             hidden: plan.hidden_notes.iter().cloned().collect(),
             files: Self::load(&plan.scratch)?.map(|earlier| earlier.files).unwrap_or_default(),
@@ -165,7 +150,7 @@ impl Inbox {
                     return Ok(fs_err::remove_file(path)?);
                 }
                 // Both have written. The other's version stays, and the agent's is kept where it is no task.
-                Some(_) => self.copy_out(name, &self.real.join(name.with_added_extension("agents-version")))?,
+                Some(_) => write_atomically(&path.with_added_extension("agents-version"), self.read_in_view(name)?)?,
                 None => {}
             }
         }
@@ -184,9 +169,13 @@ impl Inbox {
         if source.as_ref().is_some_and(|old| self.real.join(old) == self.own_note) {
             self.own_note.clone_from(&path);
         }
+        let bytes = self.read_in_view(name)?;
         // The record comes first: no crash may leave the note without it.
         if path != self.own_note {
-            write_atomically(&self.proposals.join(Proposals::file_name(name)), serde_json::to_vec(&self.proposal)?)?;
+            let (author, digest) = (self.author.clone(), crate::text::digest(&bytes));
+            let proposal = Proposal { author, digest, is_from_stranger: self.policy.is_from_stranger };
+            let record = self.proposals.join(Proposal::file_name(&name.to_string_lossy()));
+            write_atomically(&record, serde_json::to_vec(&proposal)?)?;
         }
         let recorder = Recorder::at(&self.scratch);
         recorder.note_changed(&path)?;
@@ -196,14 +185,16 @@ impl Inbox {
             fs_err::rename(self.real.join(&old), &path)?;
             self.files.remove(&old);
         } else {
-            self.copy_out(name, &path)?;
+            write_atomically(&path, bytes)?;
         }
         self.files.insert(name.into(), InStep { real: stamp_of(&path).context("it has gone")?, view: stamp });
         Ok(())
     }
 
-    fn copy_out(&self, name: &Path, to: &Path) -> Result<()> {
-        Ok(write_atomically(to, read_to_end(self.open_in_view(name, OFlags::RDONLY)?)?)?)
+    fn read_in_view(&self, name: &Path) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.open_in_view(name, OFlags::RDONLY)?.read_to_end(&mut bytes)?;
+        Ok(bytes)
     }
 
     /// Makes the view show what the real folder has.
@@ -241,12 +232,6 @@ impl Inbox {
         }
         Ok(folder)
     }
-}
-
-fn read_to_end(mut file: File) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    io::copy(&mut file, &mut bytes)?;
-    Ok(bytes)
 }
 
 /// The plain files under a folder.

@@ -26,7 +26,6 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 
 pub use activity::{Activity, Recorder, Span};
-pub use inbox::{Proposal, Proposals};
 pub use plan::{CliNeeds, Plan, imports};
 pub use policy::AccessPolicy;
 pub use protect::Protect;

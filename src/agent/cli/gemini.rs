@@ -61,10 +61,14 @@ impl Adapter for Gemini {
         let approved = call.approvals.once.iter().chain(&call.approvals.always).map(|action| &action.tool);
         let named = approved.chain(&call.policy.allow).map(|name| name.replace("__", "_"));
         let unstamped = HARMLESS.map(String::from).into_iter().chain(named).filter(|it| !JUDGED.contains(&it.as_str()));
-        // A denial without a pattern hides the tool from the model.
+        // The model is offered a tool only if some rule may allow it.
         let rules = [
             (json!(UNFIT), String::new(), "deny"),
-            (json!(JUDGED), format!("argsPattern = '\\x00\"{STAMP}\":\"{stamp}\"'\n"), "allow"),
+            (
+                json!([&JUDGED[..], &["mcp_*"]].concat()),
+                format!("argsPattern = '\\x00\"{STAMP}\":\"{stamp}\"'\n"),
+                "allow",
+            ),
             (json!(unstamped.collect::<Vec<_>>()), String::new(), "allow"),
             (json!("*"), "argsPattern = '.'\n".into(), "deny"),
         ];

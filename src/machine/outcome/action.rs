@@ -20,3 +20,21 @@ pub struct Refusal {
     /// The entry of `allow` that would let it through.
     pub allow: Option<String>,
 }
+
+/// The host's record that an agent wrote a note in the inbox.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Proposal {
+    /// The id of the agent's loop.
+    pub author: String,
+    /// That loop's task was a stranger's message.
+    pub is_from_stranger: bool,
+    /// The fingerprint of what it wrote.
+    pub digest: u64,
+}
+
+impl Proposal {
+    /// The name of the record for the note at this path in the inbox.
+    pub fn file_name(note: &str) -> String {
+        format!("{:016x}.json", crate::text::digest(note))
+    }
+}
