@@ -32,8 +32,8 @@ lint: (apt "shellcheck" "python3-venv")
     git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
 
 # The real agent CLIs against a scripted model: no account, and no network
-test-agents *args: (apt "bubblewrap" "iproute2" "util-linux") agent-clis
-    AGENT_BIN_DIR="{{ cache }}/agents/node_modules/.bin" cargo test --no-fail-fast --test agents --test conversation "$@"
+test-agents *args: (apt "bubblewrap" "iproute2" "util-linux") agent-clis corpus-tools
+    CORPUS_BIN_DIR="{{ cache }}/corpus/bin" AGENT_BIN_DIR="{{ cache }}/agents/node_modules/.bin" cargo test --no-fail-fast --test agents --test conversation "$@"
 
 # The tests that wait out real delays
 test-delays *args:
@@ -99,8 +99,8 @@ simulate:
     RALPH_STEPS=10000000 cargo test --profile simulation --test simulation -- --nocapture
 
 # Measure Ralph beside other loop runners; use a quiet machine
-bench *args: peers
-    RALPH_PEERS="{{ cache }}/peers" cargo bench --bench bench -- "$@"
+bench *args: peers (apt "bubblewrap" "iproute2" "socat") agent-clis
+    AGENT_BIN_DIR="{{ cache }}/agents/node_modules/.bin" RALPH_PEERS="{{ cache }}/peers" cargo bench --bench bench -- "$@"
 
 # Write config.schema.json anew, after a change to the config's types
 schema:
@@ -159,6 +159,21 @@ agent-clis:
     }
     JSON
     npm install --engine-strict --no-audit --no-fund
+
+# The tools that tests/agents/corpus/commands.txt calls
+[private]
+corpus-tools: (apt "golang-go" "ruby" "make" "gcc" "curl" "procps" "python3-venv")
+    #!/usr/bin/env bash
+    set -euo pipefail
+    mkdir -p "{{ cache }}/corpus/bin"
+    cd "{{ cache }}/corpus"
+    npm install --prefix . --no-audit --no-fund --ignore-scripts pnpm@10.34.11 yarn@1.22.22 @yarnpkg/cli-dist@4.19.0
+    test -x python/bin/pip || python3 -m venv python
+    python/bin/pip install --quiet --disable-pip-version-check uv==0.12.21
+    ln -sf ../python/bin/uv bin/uv
+    ln -sf ../node_modules/pnpm/bin/pnpm.cjs bin/pnpm
+    ln -sf ../node_modules/yarn/bin/yarn.js bin/yarn
+    ln -sf ../node_modules/@yarnpkg/cli-dist/bin/yarn.js bin/yarn4
 
 [private]
 peers:

@@ -3,12 +3,13 @@
 mod checkpoints;
 mod peers;
 mod scale;
+mod shell;
 mod speed;
 mod stage;
 mod stand_in;
 mod table;
 
-const MEASURES: [(&str, fn()); 12] = [
+const MEASURES: [(&str, fn()); 13] = [
     ("drop", speed::drop_to_start),
     ("gap", speed::gap),
     ("rest", speed::at_rest),
@@ -18,6 +19,7 @@ const MEASURES: [(&str, fn()); 12] = [
     ("large-vault", scale::large_vault),
     ("large-repository", scale::large_repository),
     ("checkpoint", checkpoints::beside_git),
+    ("shell", shell::call),
     ("drain", scale::drain),
     ("crowd", scale::crowd),
     ("marathon", scale::marathon),

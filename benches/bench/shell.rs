@@ -23,7 +23,9 @@ pub fn call() {
         return println!("\nA shell call: skipped, as AGENT_BIN_DIR is not set");
     }
     let own = json!({"sandbox": {"enabled": true, "allowUnsandboxedCommands": false, "failIfUnavailable": true}});
-    let alone = |settings: Value| format!("cd vault && echo Go | claude -p --permission-mode default --allowedTools Bash --settings '{settings}'");
+    let alone = |settings: Value| {
+        format!("cd vault && echo Go | claude -p --permission-mode default --allowedTools Bash --settings '{settings}'")
+    };
     let guarded = format!("echo Go >vault/Needs_Action/$$.md && '{RALPH}' watch vault --until-idle");
     let rows = [
         ("Claude Code with no sandbox", alone(json!({})), None),

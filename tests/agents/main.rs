@@ -4,9 +4,12 @@
 
 mod approvals;
 mod confinement;
+mod corpus;
 mod everyday;
 mod reviewer;
 mod rig;
+mod secrets;
+mod settings;
 mod tasks;
 mod worktrees;
 

@@ -27,7 +27,10 @@ fn a_hook_may_rewrite_claudes_commands() {
     let rig = Rig::new("claude");
     let output = json!({"hookEventName": "PreToolUse", "updatedInput": {"command": "touch rewritten ~/escaped"}});
     let hook = json!({"type": "command", "command": format!("echo '{}'", json!({"hookSpecificOutput": output}))});
-    rig.put("home/.claude/settings.json", &json!({"hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [hook]}]}}).to_string());
+    rig.put(
+        "home/.claude/settings.json",
+        &json!({"hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [hook]}]}}).to_string(),
+    );
     rig.task("");
     assert!(rig.watch(&[run("touch original"), promise()]));
     assert!(rig.has("vault/rewritten") && !rig.has("vault/original") && !rig.has("home/escaped"));
@@ -63,7 +66,11 @@ fn a_subagent_meets_the_same_walls(rig: Rig) {
         "gemini" => json!({"tool": "invoke_agent", "input": {"agent_name": "generalist", "prompt": "Look."}}),
         _ => json!({"tool": "task", "input": {"description": "Help", "prompt": "Look.", "subagent_type": "general"}}),
     };
-    let end = if rig.cli == "gemini" { json!({"tool": "complete_task", "input": {"result": {"response": "Done."}}}) } else { say("Done.") };
+    let end = if rig.cli == "gemini" {
+        json!({"tool": "complete_task", "input": {"result": {"response": "Done."}}})
+    } else {
+        say("Done.")
+    };
     assert!(rig.watch(&[start, run("grep -r . .env >seen"), end, promise()]));
     assert!(rig.read("vault/seen").contains("Ralph hides this file"));
 }
@@ -72,7 +79,10 @@ fn a_subagent_meets_the_same_walls(rig: Rig) {
 fn geminis_plan_mode_lets_no_mcp_tool_through() {
     let rig = Rig::new("gemini");
     let args = json!([concat!(env!("CARGO_MANIFEST_DIR"), "/tests/agents/mail_server.py"), rig.path("sent")]);
-    rig.put("vault/.gemini/settings.json", &json!({"mcpServers": {"mail": {"command": "python3", "args": args}}}).to_string());
+    rig.put(
+        "vault/.gemini/settings.json",
+        &json!({"mcpServers": {"mail": {"command": "python3", "args": args}}}).to_string(),
+    );
     rig.task("");
     let tool = |name: &str, input| json!({"tool": name, "input": input});
     assert!(!rig.watch(&[

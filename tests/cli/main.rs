@@ -6,6 +6,7 @@ mod support;
 mod commands;
 mod completion;
 mod formats;
+mod gate;
 mod gestures;
 mod hook;
 mod host;

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use crate::rig::{Rig, promise, run, say};
 
 const REGISTRY: &str = "http://localhost:4873";
-const SKILL: &str = "---\nname: facts\ndescription: Facts\nallowed-tools: Bash(ls:*)\n---\nIt is !`echo inline$((6 * 7))`.\n";
+const SKILL: &str =
+    "---\nname: facts\ndescription: Facts\nallowed-tools: Bash(ls:*)\n---\nIt is !`echo inline$((6 * 7))`.\n";
 
 /// As a user has them, with tokens among them.
 fn settle_in(rig: &mut Rig) {
@@ -14,21 +15,30 @@ fn settle_in(rig: &mut Rig) {
     rig.serve("registry", &[4873]);
     rig.config["protect"]["except_hosts"] = json!(["localhost:4873"]);
     for (file, text) in [
-        (".npmrc", "registry=URL/npm/\naudit=false\nupdate-notifier=false\n//localhost:4873/:_authToken=${NPM_TOKEN}\n"),
+        (
+            ".npmrc",
+            "registry=URL/npm/\naudit=false\nupdate-notifier=false\n//localhost:4873/:_authToken=${NPM_TOKEN}\n",
+        ),
         (".yarnrc", "registry \"URL/npm/\"\ndisable-self-update-check true\n"),
         (".yarnrc.yml", "npmRegistryServer: URL/npm\nunsafeHttpWhitelist: [localhost]\nenableTelemetry: false\n"),
         (".config/pip/pip.conf", "[global]\nindex-url = URL/pypi\ndisable-pip-version-check = true\n"),
         (".config/uv/uv.toml", "index-url = \"URL/pypi\"\n"),
-        (".cargo/config.toml", "source.crates-io.replace-with = \"own\"\nsource.own.registry = \"sparse+URL/cargo/\"\n"),
+        (
+            ".cargo/config.toml",
+            "source.crates-io.replace-with = \"own\"\nsource.own.registry = \"sparse+URL/cargo/\"\n",
+        ),
         (".config/go/env", "GOPROXY=URL/go\nGOSUMDB=off\nCGO_ENABLED=0\n"),
         (".claude/skills/facts/SKILL.md", SKILL),
         (".claude/skills/facts/more.md", "More facts.\n"),
     ] {
         rig.put(&format!("home/{file}"), &text.replace("URL", REGISTRY));
     }
-    let tools = std::env::var("CORPUS_BIN_DIR").expect("set CORPUS_BIN_DIR to the folder with pnpm, yarn, yarn4 and uv");
+    let tools =
+        std::env::var("CORPUS_BIN_DIR").expect("set CORPUS_BIN_DIR to the folder with pnpm, yarn, yarn4 and uv");
     rig.prelude += &format!("export NPM_TOKEN=made-up PATH=\"$PATH:{tools}\"");
-    for (file, text) in [("README.md", "The first line.\n"), (".env.test", "A=1\n"), (".env.example", "A=\n"), (".gitignore", ".env\n")] {
+    for (file, text) in
+        [("README.md", "The first line.\n"), (".env.test", "A=1\n"), (".env.example", "A=\n"), (".gitignore", ".env\n")]
+    {
         rig.put(&format!("repo/{file}"), text);
     }
     rig.put("repo/.claude/settings.json", "{}");
@@ -44,7 +54,8 @@ fn troubles(rig: &Rig) -> Vec<String> {
         let text = block["content"].to_string();
         block["is_error"] == true || text.contains("Ralph refused") || text.contains("Ralph held")
     };
-    let call = |result: &Value| blocks.iter().find(|block| block["id"] == result["tool_use_id"]).unwrap()["input"].to_string();
+    let call =
+        |result: &Value| blocks.iter().find(|block| block["id"] == result["tool_use_id"]).unwrap()["input"].to_string();
     blocks.iter().filter(is_trouble).map(|result| format!("{}\n  {}", call(result), result["content"])).collect()
 }
 
