@@ -87,6 +87,12 @@ fn opencodes_errors_are_told_apart() {
 }
 
 #[test]
+fn opencodes_race_for_its_own_database_is_not_the_tasks_failure() {
+    let stderr = b"Error: Unexpected error\nFailed query:\n  CREATE TABLE `workspace`".into();
+    assert_eq!(Run { stderr, ..Run::new(Kind::OpenCode, "", Exit::Code(1)) }.reply().trouble, Some(Outage));
+}
+
+#[test]
 fn a_long_wait_for_a_retry_is_a_usage_limit() {
     for (seconds, trouble) in [(7200, limit_until("2027-01-02T13:15:00Z")), (2, Some(Outage))] {
         let at = now().timestamp_millis();

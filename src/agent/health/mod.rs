@@ -169,11 +169,6 @@ fn ask(command: &mut Command) -> Result<(Option<i32>, String)> {
     Ok((status.code(), text::printable(&String::from_utf8_lossy(&said)).into_owned()))
 }
 
-/// Why the agent cannot reach its model, if that shows without calling the model.
-pub fn login_problem(agent: &Agent) -> Option<String> {
-    agent.health(Path::new(".")).problems.into_iter().next()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

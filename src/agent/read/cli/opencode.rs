@@ -53,6 +53,9 @@ impl StreamFormat for OpenCodeStream {
     fn read_error(&self, line: &str, emit: Emit) -> bool {
         if line.ends_with("Session not found") {
             emit(Event::Cause(Trouble::Overflow));
+        } else if line.starts_with("Failed query:") || line.contains("database is locked") {
+            // Runs that start together after an update race to migrate its database.
+            emit(Event::Cause(Trouble::Outage));
         }
         false
     }

@@ -172,7 +172,8 @@ impl Run {
         }
         // What it is saying may be its answer, and that is paid for already.
         if !self.answer.is_under_way() {
-            if self.budget.is_some_and(|budget| self.meter.dollars_so_far() >= budget) {
+            // Sums of cents are not exact in binary.
+            if self.budget.is_some_and(|budget| self.meter.dollars_so_far() + 1e-9 >= budget) {
                 self.give_up(Trouble::Budget, "It has spent what was left of its budget.".into());
             }
             if let Some(retries) = self.retries.take_if(|retries| self.elapsed >= retries.since + RETRY_PATIENCE) {
