@@ -30,7 +30,7 @@ impl Init {
             0 => format!("The vault {vault} is complete."),
             count => format!("Added {} to the vault {vault}.", text::count(count as u64, "file")),
         })?;
-        if let Some((_, held @ 1..)) = vault_state.ask_about_backlog()? {
+        if let Some((_, held @ 1..)) = vault_state.ask_about_backlog(Utc::now())? {
             say(format!(
                 "{} were here already, and are held until `ralph approve {BACKLOG}`.",
                 text::count(held as u64, "task")

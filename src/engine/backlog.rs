@@ -36,13 +36,13 @@ impl VaultState {
     }
 
     /// Asks about the backlog while there is one. Returns the answer, and how many notes it is about.
-    pub fn ask_about_backlog(&self) -> Result<Option<(Answer, usize)>> {
+    pub fn ask_about_backlog(&self, now: Time) -> Result<Option<(Answer, usize)>> {
         if self.record.as_ref().is_none_or(|record| record.backlog.is_empty()) {
             return Ok(None);
         }
         let held = self.inbox.entries.iter().filter(|(_, entry)| entry.standing == Standing::Backlog);
         let (paths, file) = (held.map(|(path, _)| path.as_str()).collect::<Vec<_>>(), request::backlog_file_name());
-        let answer = self.vault.answer(&file, "")?;
+        let answer = self.vault.answer(&file, None, self.config.typing_pause(), now)?;
         if answer == Answer::Unposted && !paths.is_empty() {
             self.vault.post(&file, &RequestNote::backlog(&paths))?;
         }

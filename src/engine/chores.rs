@@ -23,6 +23,8 @@ pub struct Chores {
     is_dirty: bool,
     has_dirty_requests: bool,
     mend_at: Option<Time>,
+    /// When a tick in the backlog's request comes to count.
+    pub backlog_at: Option<Time>,
     dashboard_at: Option<Time>,
     dashboard_written: Time,
 }
@@ -47,7 +49,7 @@ impl Chores {
 
     pub fn next_chore(&self, now: Time) -> Option<Time> {
         let at_once = (self.is_dirty || self.has_dirty_requests).then_some(now);
-        [at_once, self.mend_at, self.dashboard_at].into_iter().flatten().min()
+        [at_once, self.mend_at, self.backlog_at, self.dashboard_at].into_iter().flatten().min()
     }
 }
 
@@ -64,7 +66,8 @@ impl<C: JobRunner> Engine<C> {
         let (now, chores) = (self.now, &mut self.chores);
         let mends = chores.mend_at.take_if(|at| *at <= now).is_some();
         let is_dirty = std::mem::take(&mut chores.is_dirty);
-        let has_dirty_requests = std::mem::take(&mut chores.has_dirty_requests);
+        let has_dirty_requests =
+            std::mem::take(&mut chores.has_dirty_requests) | chores.backlog_at.take_if(|at| *at <= now).is_some();
         if self.ownership.owner.is_none() {
             chores.mend_at = None;
             chores.dashboard_at = None;
@@ -112,13 +115,14 @@ impl<C: JobRunner> Engine<C> {
 
     /// Settles the backlog, and takes spent and moot requests out of `Pending_Approval/`.
     fn tend_requests(&mut self) -> Result<()> {
-        let backlog = if self.ownership.owner.is_some() { self.vault_state.ask_about_backlog()? } else { None };
-        let backlog_waits = matches!(backlog, Some((Answer::Pending | Answer::Unposted, 1..)));
+        let backlog = if self.ownership.owner.is_some() { self.vault_state.ask_about_backlog(self.now)? } else { None };
+        let backlog_waits = matches!(backlog, Some((Answer::Pending | Answer::BeingTyped(_) | Answer::Unposted, 1..)));
         match backlog {
             Some((Answer::Approved { .. }, _)) => {
                 self.keep_record(Record { owner: self.ownership.owner.clone(), ..Record::default() })?;
                 self.rescan();
             }
+            Some((Answer::BeingTyped(until), _)) => self.chores.backlog_at = Some(until),
             Some((Answer::Unposted, count @ 1..)) => {
                 let tasks = text::count(count as u64, "task");
                 self.notices.push(Notice::Said(format!(

@@ -222,6 +222,7 @@ impl<C: JobRunner> Engine<C> {
             .filter_map(|timers| timers.due)
             .chain(at_once)
             .chain(self.vault_state.inbox.next_due(self.now))
+            .chain(self.chores.backlog_at)
             .min()
     }
 

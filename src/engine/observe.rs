@@ -12,7 +12,7 @@ use crate::machine::tracked::FileIdentity;
 use crate::machine::{Facts, GRACE, Loop, Time};
 use crate::note::{Flaw, Note, VaultPath};
 use crate::vault::layout::{CONTROL, ended_folder, live_folder};
-use crate::vault::request::{self, RequestNote};
+use crate::vault::request;
 use crate::vault::{Flag, LoopFolder, Search};
 
 impl<C> Engine<C> {
@@ -21,9 +21,10 @@ impl<C> Engine<C> {
         let mut folder = vault.read_loop_folder(state)?;
         let settings = self.vault_state.settings(state);
         let watch = |path: &VaultPath| vault.watch(path, &settings.done_folder, state.task.watched.as_ref());
+        let pause = self.vault_state.config.typing_pause();
         let answer = state
             .request()
-            .map(|asked| vault.answer(&request::file_name(&state.id, asked), &RequestNote::subject(&asked.ask)));
+            .map(|asked| vault.answer(&request::file_name(&state.id, asked), Some(&asked.ask), pause, self.now));
         let typed_until = self.typed_until(state, &folder);
         let mut facts = Facts {
             filed_note: None,

@@ -6,6 +6,7 @@
 
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
 
+mod call;
 pub mod claim;
 pub mod facts;
 pub mod filing;

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::Time;
 use super::outcome::Action;
 use super::pipeline::Verdict;
 use super::proof::Dispute;
@@ -14,6 +15,7 @@ use crate::text;
 
 const FAILURES_IN_A_ROW: u32 = 3;
 const REPLIES_KEPT: usize = 5;
+const ANSWERS_KEPT: usize = 50;
 const REPLY_BYTES: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,6 +54,14 @@ pub enum Answer {
     #[default]
     Unposted,
     Pending,
+    /// It is ticked, but more may be typed until then.
+    BeingTyped(Time),
+    /// These calls were approved in place of those that were asked about.
+    Corrected {
+        actions: Vec<Action>,
+        always: bool,
+        text: String,
+    },
     /// What was approved is not what was asked.
     Altered,
     Approved {
@@ -71,6 +81,8 @@ pub struct Requests {
     /// What the agent is waiting to have asked.
     pub pending_ask: Option<Ask>,
     pub grants: Grants,
+    /// The latest answers, a line each, for the report.
+    pub answers: Vec<String>,
 }
 
 /// What people have allowed and refused.
@@ -101,7 +113,7 @@ impl Ask {
                 format!("the agent asks: {}", text::one_line(question, 160))
             }
             Self::Action(action) => {
-                format!("the agent wants to use {}: {}", action.tool, text::one_line(&action.input, 160))
+                format!("the agent wants to use {}: {}", action.tool, text::one_line(&action.in_words(), 160))
             }
             Self::Dispute(dispute) => dispute.summary(),
             Self::Review(Limit::Failures) => {
@@ -128,6 +140,11 @@ impl Step<'_> {
         };
         match std::mem::take(&mut self.facts.answer) {
             Answer::Pending => {}
+            Answer::BeingTyped(until) => self.decision.timers.due_by(until),
+            Answer::Corrected { mut actions, always, text } => {
+                let text = format!("I have corrected the call. Make it as it is approved, not as you had it. {text}");
+                return Some(self.settle(Ask::Action(actions.remove(0)), true, always, text.trim_end()));
+            }
             Answer::Unposted => return Some(self.emit(Effect::PostRequest)),
             Answer::Altered => {
                 self.say("the approved request had been altered, so it is asked again");
@@ -187,7 +204,11 @@ impl Step<'_> {
 
     fn settle(&mut self, ask: Ask, approved: bool, always: bool, typed: &str) -> Flow {
         let word = if approved { "approved" } else { "rejected" };
-        self.say(format!("{word}: {}", ask.summary()));
+        let line = format!("{word}: {}", ask.summary());
+        let answers = &mut self.state.requests.answers;
+        answers.push(line.clone());
+        answers.drain(..answers.len().saturating_sub(ANSWERS_KEPT));
+        self.say(line);
         self.state.phase = Phase::Ready;
         self.pass_on(&ask, word, typed);
         let limits = self.limits_reached(&self.settings());

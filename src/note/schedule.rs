@@ -1,9 +1,11 @@
 //! `every`: the times at which a note fires.
 
-use chrono::{DateTime, Local, TimeDelta, Timelike, Utc, Weekday};
+use chrono::{DateTime, TimeDelta, Timelike, Utc, Weekday};
 use croner::Cron;
 use croner::parser::{CronParser, FixedTimeRule, Year};
 use itertools::Itertools;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 
 use super::value;
 
@@ -49,8 +51,9 @@ impl Schedule {
                 Some(since + TimeDelta::milliseconds((passed / step + 1) * step))
             }
             Rhythm::Calendar(cron) => {
-                let time = time.with_nanosecond(0)?.with_timezone(&Local);
-                cron.find_next_occurrence(&time, false).ok().map(|next| next.to_utc())
+                // chrono's local zone gives the two passes of a repeated hour in the wrong order.
+                let time = Timestamp::from_second(time.timestamp()).ok()?.to_zoned_datetime(TimeZone::system());
+                DateTime::from_timestamp(cron.find_next_occurrence(&time, false).ok()?.timestamp().as_second(), 0)
             }
         }
     }
@@ -79,7 +82,7 @@ fn calendar(line: &str) -> Option<Rhythm> {
     let parser = CronParser::builder().year(Year::Disallowed).fixed_time_rule(FixedTimeRule::NoWildcard).build();
     let cron = parser.parse(line).ok()?;
     // The 30th of February is well-formed, but never comes.
-    cron.find_next_occurrence(&DateTime::<Utc>::UNIX_EPOCH, false).ok()?;
+    cron.find_next_occurrence(&Timestamp::UNIX_EPOCH.to_zoned_datetime(TimeZone::UTC), false).ok()?;
     Some(Rhythm::Calendar(Box::new(cron)))
 }
 

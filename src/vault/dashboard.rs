@@ -89,10 +89,12 @@ pub fn body(overview: &Overview, ended: &[StatusFile], is_watching: bool) -> Str
         None => "No change is due until you make one.".into(),
     };
     let stop = overview.stopped.then_some("\n**All loops are stopped** by a stop flag. Delete it to go on.\n");
+    // A loop that asks has its line at the top.
+    let working = overview.loops.iter().filter(|live| !live.status.status.asks()).collect_vec();
     let sections = [
         section("Needs you", &overview.requests, request),
         section("Paused agents", &overview.paused, |paused| inline(&paused.reason)),
-        section("Loops", &overview.loops, live),
+        section("Loops", &working, |it| live(it)),
         section("Queued", &overview.queued, note),
         section("Scheduled", &overview.scheduled, |scheduled| note(&scheduled.listed())),
         section("Held", &overview.held, note),
@@ -142,9 +144,7 @@ fn live(live: &LiveLoop) -> String {
         Some(link("steer", &format!("{}/{CONTROL}", status.id))),
     ];
     let said = Some(text::one_line(&live.last_said, 200)).filter(|said| !said.is_empty());
-    // What a loop asks stands at the top of the page.
-    let details = [status.reason.clone(), said.map(|said| format!("Last said: {said}"))]
-        .map(|detail| detail.filter(|_| !status.status.asks()));
+    let details = [status.reason.clone(), said.map(|said| format!("Last said: {said}"))];
     format!(
         "{}\n  - {}{}",
         link(&status.title, &format!("../{}", status.task)),

@@ -10,3 +10,4 @@ mod promises;
 mod run;
 mod sweep;
 mod world;
+mod year;

@@ -3,14 +3,17 @@
 //! What an approval grants comes from the loop's state, never from the file. The file only has to
 //! show that the person saw the same thing.
 
+mod call;
 mod wording;
 
 use std::io;
+use std::time::Duration;
 
 use super::Vault;
 use super::layout::{APPROVED, PENDING, REJECTED};
-use crate::machine::LoopId;
-use crate::machine::request::{Answer, Request};
+use crate::machine::inbox::quiet_at;
+use crate::machine::request::{Answer, Ask, Request};
+use crate::machine::{LoopId, Time};
 use crate::note::front_matter::{self, FrontMatter};
 use crate::note::{self, name};
 use crate::text;
@@ -19,6 +22,9 @@ pub use wording::RequestNote;
 /// The id under which the notes found in an existing vault are asked about.
 pub const BACKLOG: &str = "backlog";
 const KINDS: [&str; 2] = ["APPROVAL", "REVIEW"];
+/// Many vaults have folders of these names at their top.
+const OWN_APPROVED: &str = "Approved";
+const OWN_REJECTED: &str = "Rejected";
 const ANSWER_HEADING: &str = "## Your answer";
 
 pub fn file_name(id: &LoopId, request: &Request) -> String {
@@ -47,7 +53,7 @@ impl Vault {
 
     /// The first number from `least` that no file bears: an answer that lay ready is no answer.
     pub fn free_request_number(&self, id: &LoopId, least: u32) -> io::Result<u32> {
-        for (folder, kind) in itertools::iproduct!([PENDING, APPROVED, REJECTED], KINDS) {
+        for (folder, kind) in itertools::iproduct!([PENDING, APPROVED, REJECTED, OWN_APPROVED, OWN_REJECTED], KINDS) {
             if self.exists(&format!("{folder}/{kind}_{id}_{least}.md"))? {
                 return self.free_request_number(id, least + 1);
             }
@@ -63,17 +69,26 @@ impl Vault {
         Ok(files)
     }
 
-    /// The answer to a request that showed `subject`. A rejection beats an approval.
-    pub fn answer(&self, file: &str, subject: &str) -> io::Result<Answer> {
+    /// The answer to a request. A rejection beats an approval, and a tick counts once the file has had a `pause`.
+    pub fn answer(&self, file: &str, ask: Option<&Ask>, pause: Duration, now: Time) -> io::Result<Answer> {
         // Pending comes first: a file on its way from there is then seen twice, rather than never.
         let pending = self.read_reply(PENDING, file)?;
-        if let Some(reply) = self.read_reply(REJECTED, file)? {
-            return Ok(if reply.is_whole { Answer::Rejected { text: reply.typed } } else { Answer::Pending });
+        // Agents and scripts can put a copy into the vault's own folders, but cannot take the request away.
+        let moved = |folder, own| match self.read_reply(folder, file)? {
+            None if pending.is_none() => self.read_reply(own, file),
+            reply => Ok(reply),
+        };
+        if let Some(reply) = moved(REJECTED, OWN_REJECTED)? {
+            return Ok(reply.answer(false, ask));
         }
-        Ok(match (self.read_reply(APPROVED, file)?, pending) {
-            (None, None) => Answer::Unposted,
-            (Some(reply), _) | (None, Some(reply @ AnsweredNote { is_ticked: true, .. })) => reply.approval(subject),
-            (None, Some(_)) => Answer::Pending,
+        if let Some(reply) = moved(APPROVED, OWN_APPROVED)? {
+            return Ok(reply.answer(true, ask));
+        }
+        let Some(reply) = pending else { return Ok(Answer::Unposted) };
+        Ok(match (reply.tick, quiet_at(reply.changed, pause, now)) {
+            (None, _) => Answer::Pending,
+            (Some(_), Some(until)) => Answer::BeingTyped(until),
+            (Some(approves), None) => reply.answer(approves, ask),
         })
     }
 
@@ -93,8 +108,11 @@ impl Vault {
     /// Takes a request that is answered or moot out of `Pending_Approval/`. Nothing typed is lost.
     pub fn retire(&self, file: &str, loop_folder: &str) -> io::Result<()> {
         let Some(reply) = self.read_reply(PENDING, file)? else { return Ok(()) };
-        let approved = format!("{APPROVED}/{file}");
-        let to = if reply.is_ticked && !self.exists(&approved)? { approved } else { format!("{loop_folder}/{file}") };
+        let answered = reply.tick.map(|approves| format!("{}/{file}", if approves { APPROVED } else { REJECTED }));
+        let to = match answered {
+            Some(path) if !self.exists(&path)? => path,
+            _ => format!("{loop_folder}/{file}"),
+        };
         self.move_aside(&format!("{PENDING}/{file}"), &to).map(drop)
     }
 
@@ -108,7 +126,8 @@ impl Vault {
         let typed = [property("answer"), below].into_iter().flatten().collect::<Vec<_>>().join("\n");
         Ok(Some(AnsweredNote {
             is_whole: !content.is_being_written,
-            is_ticked: ticked("approved"),
+            changed: content.meta.changed,
+            tick: if ticked("rejected") { Some(false) } else { ticked("approved").then_some(true) },
             always: ticked("always"),
             typed: typed.trim().into(),
             text,
@@ -119,19 +138,32 @@ impl Vault {
 struct AnsweredNote {
     text: String,
     is_whole: bool,
-    is_ticked: bool,
+    changed: Time,
+    /// Whether it is approved or rejected by a tick.
+    tick: Option<bool>,
     always: bool,
     typed: String,
 }
 
 impl AnsweredNote {
-    fn approval(self, subject: &str) -> Answer {
-        // Editors change line ends and spacing.
-        let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
-        match words(&self.text).contains(&words(subject)) {
+    fn answer(self, approves: bool, ask: Option<&Ask>) -> Answer {
+        let Self { text: request, always, typed: text, .. } = self;
+        match ask {
             _ if !self.is_whole => Answer::Pending,
-            true => Answer::Approved { always: self.always, text: self.typed },
-            false => Answer::Altered,
+            _ if !approves => Answer::Rejected { text },
+            Some(ask) if !shows(&request, &RequestNote::subject(ask)) => match ask {
+                Ask::Action(action) if let Some(actions) = call::read_back(&[action], &request) => {
+                    Answer::Corrected { actions, always, text }
+                }
+                _ => Answer::Altered,
+            },
+            _ => Answer::Approved { always, text },
         }
     }
+}
+
+/// Editors change line ends and spacing.
+fn shows(request: &str, subject: &str) -> bool {
+    let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
+    words(request).contains(&words(subject))
 }

@@ -3,12 +3,13 @@
 use itertools::Itertools;
 use serde_json::json;
 
+use super::call::{self, exactly};
 use super::{ANSWER_HEADING, BACKLOG};
 use crate::machine::Loop;
 use crate::machine::request::{Ask, Limit};
 use crate::machine::task::Author;
 use crate::note::{Keys, Settings, front_matter};
-use crate::text::markdown::{block, inline, link};
+use crate::text::markdown::{block, inert, inline, link};
 use crate::text::{self, count};
 use crate::vault::layout::{CONTROL, LOG, in_inbox};
 use crate::vault::status::dollars;
@@ -17,10 +18,14 @@ const EXCERPT_CHARS: usize = 1500;
 
 pub struct RequestNote {
     id: String,
+    title: String,
+    /// What it asks, in a line.
+    summary: String,
     heading: &'static str,
     /// Who asks, and why.
     lead: String,
     subject: String,
+    addresses: String,
     if_approved: String,
     if_rejected: &'static str,
     offers_always: bool,
@@ -30,7 +35,6 @@ pub struct RequestNote {
 impl RequestNote {
     /// What an approval covers. An approved file must still show it.
     pub fn subject(ask: &Ask) -> String {
-        let exactly = |text: &str| block(&text::spelt_out(text));
         let listed = |keys: &Keys| {
             exactly(
                 &keys
@@ -43,7 +47,7 @@ impl RequestNote {
             Ask::Start { pending, .. } | Ask::Change(pending) if !pending.is_empty() => listed(pending),
             Ask::Question(question) => block(question),
             Ask::Dispute(dispute) => block(dispute.evidence()),
-            Ask::Action(action) => exactly(&action.input),
+            Ask::Action(action) => call::show(action),
             _ => String::new(),
         }
     }
@@ -53,9 +57,12 @@ impl RequestNote {
         let task = link(&state.task.title, &format!("../../{}", state.task.note.path));
         let note = |heading, lead: String, if_approved: &str, if_rejected| Self {
             id: state.id.to_string(),
+            title: state.task.title.clone(),
+            summary: ask.summary(),
             heading,
             lead,
             subject: Self::subject(ask),
+            addresses: call::addresses(&Self::subject(ask)),
             if_approved: if_approved.into(),
             if_rejected,
             offers_always: matches!(ask, Ask::Action(_)),
@@ -96,7 +103,10 @@ impl RequestNote {
                     "While working on {task}, the agent tried this with its {} tool. It has not happened.{is_stranger}",
                     inline(&action.tool)
                 ),
-                "it may do exactly this, once. Tick `always` first to allow it for the rest of this loop.",
+                &format!(
+                    "it may do exactly this, once{}. Tick `always` too to allow it for the rest of this loop.",
+                    if action.fields().is_empty() { "" } else { ", with any correction that you make above" }
+                ),
                 "it is told so, and goes on without it.",
             ),
             Ask::Dispute(dispute) => note(
@@ -122,6 +132,9 @@ impl RequestNote {
         let more = paths.len().checked_sub(51).map(|rest| format!("- and {} more\n", rest + 1));
         Self {
             id: BACKLOG.into(),
+            title: "Backlog".into(),
+            summary: "run the notes that were already here".into(),
+            addresses: String::new(),
             heading: "Run the notes that were already here?",
             lead: format!(
                 "Ralph found {} in `Needs_Action/` and has started none. Newer notes run meanwhile.",
@@ -137,15 +150,25 @@ impl RequestNote {
 
     pub(super) fn render(&self) -> String {
         let always = self.offers_always.then_some(("always", json!(false)));
-        let properties = front_matter::write(
-            [("approved", json!(false))].into_iter().chain(always).chain([("loop", json!(self.id))]),
-        );
+        let ticks = [("approved", json!(false)), ("rejected", json!(false))];
+        let about = [("title", &self.title), ("asks", &self.summary), ("loop", &self.id)]
+            .map(|(name, value)| (name, json!(inert(&text::one_line(value, 200)))));
+        let properties = front_matter::write(ticks.into_iter().chain(always).chain(about));
         let Self { heading, if_approved, if_rejected, .. } = self;
         let choices = format!(
             "**Approve** by ticking `approved` or moving this note to `Approved/`: {if_approved}\n\n\
-             **Reject** by moving it to `Rejected/`: {if_rejected}"
+             **Reject** by ticking `rejected` or moving it to `Rejected/`: {if_rejected}\n\n\
+             After a tick, Ralph waits until you have stopped typing."
         );
-        let parts = [&format!("# {heading}"), &self.lead, &self.subject, &choices, &self.background, ANSWER_HEADING];
+        let parts = [
+            &format!("# {heading}"),
+            &self.lead,
+            &self.subject,
+            &self.addresses,
+            &choices,
+            &self.background,
+            ANSWER_HEADING,
+        ];
         format!(
             "{properties}{}\n\n",
             parts.iter().map(|part| part.trim_end()).filter(|part| !part.is_empty()).join("\n\n")
