@@ -1,6 +1,7 @@
 //! Decides which of a loop's changes an undo takes back, and which it leaves.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use bstr::BString;
@@ -10,7 +11,7 @@ use super::entry::{Change, Entry, Nanos, Node};
 use super::history::Net;
 use super::path;
 use super::repository::{self, Part};
-use super::restore::parking_name;
+use super::restore::{OPEN, parking_name};
 use super::store::Store;
 use super::undo::{Left, Request, Why};
 
@@ -30,6 +31,8 @@ pub struct Plan {
     /// A folder comes before what is in it.
     pub steps: Vec<Step>,
     pub left: Vec<Left>,
+    /// The read-only folders that the request does not have yet.
+    pub opened: Vec<(OsString, u32)>,
 }
 
 pub struct Step {
@@ -95,7 +98,32 @@ impl Planner<'_> {
                 plan.left.push(Left { path, why: Why::ChangedSince });
             }
         }
+        self.open_folders(&mut plan);
         plan
+    }
+
+    /// Adds a step that changes nothing for each read-only folder on the way, which is opened meanwhile.
+    fn open_folders(&self, plan: &mut Plan) {
+        let earlier = self
+            .request
+            .opened
+            .iter()
+            .filter_map(|(it, mode)| Some((path::relative(it.as_ref(), &self.area.root)?, *mode)));
+        let earlier: BTreeMap<BString, u32> = earlier.collect();
+        let paths = plan.steps.iter().flat_map(|step| step.moved_to.iter().chain([&step.path]));
+        let mut folders: BTreeSet<BString> = paths.flat_map(|it| path::parents(it)).map(Into::into).collect();
+        folders.extend(earlier.keys().cloned());
+        folders.retain(|folder| plan.steps.binary_search_by(|step| step.path.cmp(folder)).is_err());
+        for path in folders {
+            let Some(mut entry) = self.store.state.index.get(&path).copied().filter(Entry::is_folder) else { continue };
+            match earlier.get(&path) {
+                Some(&mode) => entry.stat.mode = mode,
+                None if entry.stat.mode & OPEN == OPEN => continue,
+                None => plan.opened.push((self.area.absolute(&path).into(), entry.stat.mode)),
+            }
+            plan.steps.push(Step { path, present: Some(entry), wanted: Some(entry), moved_to: None });
+        }
+        plan.steps.sort_by(|one, other| one.path.cmp(&other.path));
     }
 
     /// A path can also ask for what is not counted as the loop's: that very file, or what has gone below it.

@@ -86,6 +86,7 @@ impl Recorder {
                 let copied = capture.run(store)?;
                 close_abandoned(store, &area, &scope.loop_id)?;
                 let window = open(store, &area, scope, &place, turn)?;
+                store.commit()?;
                 briefing.add(store, &area, &scope.loop_id)?;
                 // The note was read a moment ago, and the agent is given its text.
                 Ok(copied.iter().any(|path| !window.notes.contains(path)))

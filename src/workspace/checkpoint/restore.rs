@@ -23,7 +23,7 @@ use crate::log::OrLog;
 
 const DRAFT: &[u8] = b".ralph-undo.tmp";
 /// What its owner needs to work in a folder.
-const OPEN: u32 = 0o700;
+pub const OPEN: u32 = 0o700;
 
 pub struct Restorer<'a> {
     area: &'a Area,
@@ -64,7 +64,9 @@ impl<'a> Restorer<'a> {
                 _ => {}
             }
         }
-        let is_done = |step: &&Step| !self.failed.contains(&step.path) && !self.staying.contains(&step.path);
+        let is_done = |step: &&Step| {
+            step.present != step.wanted && !self.failed.contains(&step.path) && !self.staying.contains(&step.path)
+        };
         self.undone.count += steps.iter().filter(is_done).count() as u64;
         Ok(())
     }
@@ -198,17 +200,9 @@ impl<'a> Restorer<'a> {
         Ok(())
     }
 
-    /// Acts in the folder that holds the path, which may be read-only.
     fn in_parent(&self, path: &[u8], act: impl FnOnce(&OwnedFd, &[u8]) -> io::Result<()>) -> io::Result<()> {
         let (folder, name) = self.tree.parent(path)?;
-        let permissions = Stat::from(fs::fstat(&folder)?).permissions();
-        if permissions & OPEN == OPEN {
-            return act(&folder, name);
-        }
-        fs::fchmod(&folder, mode(permissions | OPEN))?;
-        let acted = act(&folder, name);
-        fs::fchmod(&folder, mode(permissions))?;
-        acted
+        act(&folder, name)
     }
 }
 

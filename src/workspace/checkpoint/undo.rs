@@ -33,6 +33,8 @@ pub struct Request {
     pub asked: Nanos,
     /// The name of the folder for what it takes away.
     kept: String,
+    /// The read-only folders that it opens, with the modes that they get back.
+    pub opened: Vec<(OsString, u32)>,
 }
 
 #[derive(Debug, Default)]
@@ -71,9 +73,9 @@ impl Checkpoints {
         let paths = paths.iter().map(|path| Ok(history.locate(path, here)?.into())).collect::<Result<_>>()?;
         let mut names = std::iter::once(loop_id.to_owned()).chain((2..).map(|count| format!("{loop_id}.{count}")));
         let kept = names.find(|name| !self.kept.join(name).exists()).context("there is always a next name")?;
-        let request = Request { loop_id: loop_id.into(), paths, asked: entry::now(), kept };
+        let request = Request { loop_id: loop_id.into(), paths, asked: entry::now(), kept, opened: Vec::new() };
         self.undoing().write_stored(&request.file(), &request)?;
-        let undone = self.carry_out(&mut history, &request, false)?;
+        let undone = self.carry_out(&mut history, request, false)?;
         Ok(Undone { count: undone.count + resumed.count, kept: undone.kept.or(resumed.kept), ..undone })
     }
 
@@ -94,15 +96,16 @@ impl Checkpoints {
         let mut all = Vec::new();
         for file in self.requests()? {
             let request: Request = self.undoing().read_stored(&file)?.with_context(|| format!("{file} has gone"))?;
-            match Recorder::default().final_history(self, &request.loop_id)? {
-                Some(mut history) => all.push(self.carry_out(&mut history, &request, true)?),
+            let loop_id = request.loop_id.clone();
+            match Recorder::default().final_history(self, &loop_id)? {
+                Some(mut history) => all.push(self.carry_out(&mut history, request, true)?),
                 None => self.undoing().remove(&file)?,
             }
         }
         Ok(all)
     }
 
-    fn carry_out(&self, history: &mut History, request: &Request, is_resumed: bool) -> Result<Undone> {
+    fn carry_out(&self, history: &mut History, mut request: Request, is_resumed: bool) -> Result<Undone> {
         let kept = self.kept.join(&request.kept);
         let mut undone = Undone { loop_id: request.loop_id.clone(), ..Undone::default() };
         let (workdir, is_worktree) = (history.workdir().to_owned(), history.place.is_worktree);
@@ -115,8 +118,12 @@ impl Checkpoints {
             part.store.locked(|store| {
                 Capture::of(area).run(store)?;
                 store.commit()?;
-                let plan = Planner { area, store, net: &net, request, is_resumed, ended }.plan();
+                let plan = Planner { area, store, net: &net, request: &request, is_resumed, ended }.plan();
                 undone.left.extend(plan.left);
+                if !plan.opened.is_empty() {
+                    request.opened.extend(plan.opened);
+                    self.undoing().write_stored(&request.file(), &request)?;
+                }
                 Restorer::new(area, store, &kept, &mut undone)?.restore(&plan.steps)?;
                 Capture { is_undo: true, ..Capture::of(area) }.run(store).map(drop)
             })?;
