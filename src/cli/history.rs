@@ -48,6 +48,9 @@ impl History {
             let facts = std::iter::once(status.duration()).chain(status.assurance()).join("; ");
             writeln!(text, "{}  {} ({facts})", paint(DIM, &finished), output::summary(status, width))?;
             text += &output::doubts(status);
+            if let Some(whereabouts) = status.whereabouts() {
+                writeln!(text, "  {}", paint(DIM, &text::one_line(&whereabouts, 300)))?;
+            }
         }
         Ok(output::styled(&text)?)
     }

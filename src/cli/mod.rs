@@ -6,11 +6,13 @@ mod demo;
 mod display;
 mod doctor;
 mod flags;
+mod follow_up;
 mod generate;
 mod history;
 mod hook;
 mod init;
 mod inspect;
+mod land;
 mod output;
 mod service;
 mod start;
@@ -67,6 +69,9 @@ enum Command {
     Reject(answer::Reject),
     Logs(history::Logs),
     History(history::History),
+    Land(land::Land),
+    #[command(hide = true)]
+    Again(follow_up::Again),
     Diff(undo::Diff),
     Undo(undo::Undo),
     Inspect(inspect::Inspect),
@@ -118,6 +123,8 @@ fn run(Cli { location, command }: Cli) -> Result<ExitStatus> {
     match command {
         Command::Watch(command) => return command.run(&location),
         Command::Start(command) => return command.run(&location),
+        Command::Land(command) => return command.run(&location),
+        Command::Again(command) => command.run(&location),
         Command::Init(command) => command.run(&location),
         Command::Status(command) => command.run(&location),
         Command::Attach(command) => command.run(&location),

@@ -93,6 +93,7 @@ impl Status {
         let ended = match only {
             Some(only) => {
                 overview.loops.retain(|live| live.status.id == only.id);
+                overview.to_land.clear();
                 overview.requests.retain(|request| request.task.contains(&format!("_{}_", only.id)));
                 Vec::from_iter(only.status.is_final().then_some(only))
             }
@@ -118,6 +119,14 @@ impl Status {
         }
         for paused in &overview.paused {
             writeln!(text, "{}.", one_line(&paused.reason, 500))?;
+        }
+        if !overview.to_land.is_empty() {
+            let heading = format!("To land: `ralph land`, `tell` or `undo` ({})", overview.to_land.len());
+            writeln!(text, "\n{}", paint(BOLD, &heading))?;
+        }
+        for status in overview.to_land.iter().take(if self.all { usize::MAX } else { LISTED }) {
+            let assurance = status.assurance().unwrap_or("no proof".into());
+            writeln!(text, "  {}: {}", status.id, paint(DIM, &assurance))?;
         }
         let width = overview.loops.iter().map(|live| live.status.id.len()).max().unwrap_or(0);
         writeln!(text, "{}", if overview.loops.is_empty() { "\nNo loop is active." } else { "" })?;

@@ -50,7 +50,7 @@ pub struct Abort {
     all: bool,
 }
 
-/// Add guidance that every later prompt of a loop carries
+/// Add guidance that every later prompt of a loop carries, or follow up an ended loop
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  ralph tell fix-login \"Leave the session code alone\"",
@@ -170,9 +170,13 @@ impl Abort {
 impl Tell {
     pub fn run(mut self, location: &Location) -> Result<()> {
         let vault_state = location.vault_state()?;
-        let state = target::live(&vault_state, &self.loop_id.unwrap_or_else(|| self.words.remove(0)))?;
+        let id = target::any(&vault_state, &self.loop_id.unwrap_or_else(|| self.words.remove(0)))?.id;
         let guidance = self.words.join(" ");
-        anyhow::ensure!(!guidance.trim().is_empty(), "say what to tell it: ralph tell {} \"your guidance\"", state.id);
+        anyhow::ensure!(!guidance.trim().is_empty(), "say what to tell it: ralph tell {id} \"your guidance\"");
+        if vault_state.vault.ended_status(&id)?.is_some() {
+            return super::follow_up::tell(&vault_state, &id, &guidance);
+        }
+        let state = target::live(&vault_state, &id)?;
         vault_state.vault.edit_control(state, &Keys::new(), &guidance)?;
         Ok(say(format!("Every later prompt of {} will carry that.", state.id))?)
     }

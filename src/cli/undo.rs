@@ -20,6 +20,7 @@ use crate::sandbox::policy::ResolvedPolicy;
 use crate::text::{self, count, markdown};
 use crate::vault::Tick;
 use crate::vault::layout::{RESULT, ended_folder};
+use crate::vault::status::Decision;
 use crate::workspace::checkpoint::{Recorder, Undone, Why, no_checkpoints};
 use crate::workspace::worktree;
 
@@ -126,14 +127,18 @@ impl Undo {
             && self.paths.is_empty()
         {
             // The vault's files are not trusted with the choice of a branch.
-            let name = format!("ralph/{id}");
+            let names =
+                [format!("ralph/{id}"), format!("ralph-{id}"), format!("ralph/{id}-2"), format!("ralph-{id}-2")];
+            let name =
+                names.iter().find(|name| branch.as_ref().is_some_and(|it| it.name == **name)).unwrap_or(&names[0]);
             let commit = branch.and_then(|branch| branch.commit);
-            let sentence = match worktree::discard(&repository, &name, commit.as_deref(), &Signals::install()?)? {
+            let sentence = match worktree::discard(&repository, name, commit.as_deref(), &Signals::install()?)? {
                 Some(kept) => format!("The branch {name} is discarded. Its commits are kept as {kept}."),
                 None => {
                     format!("There is no branch {name} to discard. If it was merged, `git revert` takes that back.")
                 }
             };
+            vault_state.vault.record_decision(id, Decision::Undone, Utc::now())?;
             return Ok(Account { sentences: vec![sentence], ..Account::default() });
         }
         let checkpoints = vault_state.store.checkpoints(&vault_state.vault);

@@ -1,5 +1,7 @@
 //! From the queue to a loop.
 
+mod continuation;
+
 use std::collections::BTreeSet;
 use std::io;
 
@@ -163,6 +165,7 @@ impl VaultState {
         task.note.namesakes = self.vault.namesakes(path)?;
         let after = host.settings(&[&note.keys]).after;
         task.inherited = self.predecessors(&after)?.iter().map(|predecessor| predecessor.inheritance()).collect();
+        self.continue_earlier(&mut task, &host.settings(&[&note.keys]))?;
         Ok(match host.settings(&[&note.keys]).every {
             Some(every) => self.schedules.of(path, identity, &every, now).fire(id, task, &note.keys, &host, now),
             None => Loop::new(id, task, &note.keys, &host, now),

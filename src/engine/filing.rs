@@ -10,7 +10,7 @@ use crate::machine::filing::NoteFiling;
 use crate::machine::outcome::Changes;
 use crate::machine::pipeline::Verdict;
 use crate::machine::{Facts, Loop, Phase};
-use crate::note::{VaultPath, name};
+use crate::note::{VaultPath, front_matter, name};
 use crate::supervisor::JobRunner;
 use crate::vault::layout::{CONTROL, LOOP_STATE, REPORT, RESULT, STATUS, done_path, ended_folder, live_folder};
 use crate::vault::report;
@@ -66,11 +66,21 @@ impl<C: JobRunner> Engine<C> {
         let (result, status) = (state.result(verdict, changes, filed_at), StatusFile::of(state));
         store.add_result(&result)?;
         vault.write_stored(&folder.join(RESULT), &result)?;
-        let report = report::render(state, changes, &store.outcomes(id)?, result.filed_at.as_deref());
+        let report = report::render(state, changes, &store.outcomes(id)?, result.filed_at.as_deref(), vault.root());
+        let report =
+            if self.lands_itself(state, &status) { front_matter::set(&report, "land", "true") } else { report };
         vault.replace_durably(&folder.join(REPORT), report)?;
         vault.remove(&folder.join(LOOP_STATE))?;
         vault.replace_durably(&folder.join(STATUS), to_json(&status))?;
         store.archive(vault, &status)
+    }
+
+    /// With `land: true`, Ralph ticks the box. The doubts of a loop that it continues were the user's to weigh.
+    fn lands_itself(&self, state: &Loop, status: &StatusFile) -> bool {
+        let settings = self.vault_state.settings(state);
+        let earlier = state.task.inherited.iter().find(|left| Some(&left.task) == settings.continues.as_ref());
+        let is_known = |doubt: &String| earlier.is_some_and(|left| left.doubts.iter().any(|old| doubt.contains(old)));
+        settings.land && status.awaits_landing() && status.has_passed_check() && status.doubts.iter().all(is_known)
     }
 
     /// Returns where the note lies now, if that is known.

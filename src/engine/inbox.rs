@@ -147,9 +147,9 @@ impl VaultState {
         Ok(if self.inbox.is_open(task, &self.journaled.loops) {
             Fate::Open
         } else if let Some(result) = self.last_result_named(task)? {
-            Fate::Ended(Box::new(result))
-        } else if let Some(result) = LoopId::parse(task).map_or(Ok(None), |id| self.vault.ended_result(&id))? {
-            Fate::Ended(Box::new(result))
+            Fate::Ended(Box::new(self.as_inherited(result)?))
+        } else if let Some(result) = LoopId::parse(task).map_or(Ok(None), |id| self.result_by_id(&id))? {
+            Fate::Ended(Box::new(self.as_inherited(result)?))
         } else if self.vault.exists(&format!("{DONE}/{}.md", name::stem(task)))? {
             Fate::InDone
         } else {

@@ -15,6 +15,9 @@ use crate::vault::layout::{CONTROL, LOG, PENDING, live_folder};
 use crate::vault::request::{self, BACKLOG};
 use crate::vault::status::StatusFile;
 
+/// How many of the latest loops are looked at for a branch that waits.
+const DECISIONS_SHOWN: usize = 100;
+
 impl VaultState {
     pub fn overview(&self, now: Time) -> io::Result<Overview> {
         let mut overview = Overview { stopped: self.vault.flag(Flag::Stop)?.is_some(), ..Overview::default() };
@@ -28,6 +31,9 @@ impl VaultState {
         if self.vault.exists(&path)? {
             overview.requests.push(Listed::new(&path, "Run the notes that were here before Ralph?"));
         }
+        overview.to_land = self.store.recent_history(&self.vault, DECISIONS_SHOWN)?;
+        overview.to_land.retain(StatusFile::awaits_landing);
+        overview.to_land.sort_by_key(|status| status.doubts.is_empty());
         self.add_queue(&mut overview, now);
         self.add_other_notes(&mut overview);
         overview.scheduled.sort_by_key(|scheduled| scheduled.next);

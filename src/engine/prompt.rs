@@ -40,11 +40,14 @@ impl Prompts {
         workdir: &Path,
     ) -> Result<String> {
         let path = |path: &str| vault_state.vault.path(path).display().to_string();
+        let rule = vault_state.config.rule(crate::vault::layout::in_inbox(&state.task.origin));
+        // It has a stranger's rights, but its words are the user's.
+        let is_users_follow_up = settings.continues.is_some() && !note.outside && rule.is_none_or(|rule| !rule.outside);
         let handover = &state.handover;
         let values = context! {
                    note => front_matter::without_settings(&note.text),
                    task => path(&state.task.note.path),
-                   outside => state.task.author == Author::Stranger,
+                   outside => state.task.author == Author::Stranger && !is_users_follow_up,
                    instructions => vault_state.instructions(state)?,
                    iteration => state.usage.iteration,
                    max_iterations => settings.max_iterations,

@@ -1,5 +1,7 @@
 //! What is left of a loop once it has ended: its result, and where its note goes.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::facts::Whereabouts;
@@ -35,6 +37,9 @@ pub struct LoopResult {
     /// The keys that were in force, and so free or approved.
     #[serde(default)]
     pub settings: Keys,
+    /// Those of their values that were names of checks, and so were never approved as commands.
+    #[serde(default)]
+    pub check_names: BTreeSet<String>,
     pub agent: Option<String>,
     pub session: Option<Session>,
     pub place: Option<Place>,
@@ -97,6 +102,7 @@ impl Loop {
             at: self.shown.finished_at.unwrap_or(self.shown.last_updated),
             answer: self.handover.answer.clone(),
             settings: self.settings.keys(),
+            check_names: self.settings.check_names.clone(),
             agent: self.last_job.agent.clone(),
             session: self.handover.session.clone(),
             place: self.place().cloned(),

@@ -22,7 +22,7 @@ pub struct SettingLayers {
     pub seen_in_note: Keys,
     pub seen_in_control: Keys,
     /// The values that were taken as names of the config's checks, and so were never approved as commands.
-    check_names: BTreeSet<String>,
+    pub check_names: BTreeSet<String>,
     /// What approved reviews have added.
     extra_iterations: u32,
     extra_cost: f64,

@@ -176,6 +176,22 @@ define_keys! {
         trust: Approved,
         loosens: |&old, &new| old && !new,
     }
+    Land {
+        land: bool = false,
+        help: "Merge the branch if it succeeds with a check and no doubt",
+        form: Switch,
+        parse: value::boolean,
+        trust: Approved,
+        loosens: |&old, &new| new && !old,
+    }
+    Continues {
+        continues: Option<String> = None,
+        help: "An ended loop whose answer and work it starts from; `ralph tell` sets it",
+        form: Line("ID"),
+        parse: value::optional_text,
+        trust: Approved,
+        loosens: never,
+    }
     Context {
         context: Context = Context::Fresh,
         help: "fresh, or resume to keep the agent's conversation",

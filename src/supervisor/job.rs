@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::work::{AuditJob, CollectJob, IterationJob, ReviewJob};
+use super::work::{AuditJob, CollectJob, IterationJob, ReviewJob, TrialJob};
 use super::workdir_lock::WorkdirLock;
 use crate::agent::Call;
 use crate::machine::LoopId;
@@ -83,6 +83,8 @@ pub enum Work {
     /// The check alone.
     Check(String),
     Collect(CollectJob),
+    /// Tries a merge before it lands.
+    Trial(TrialJob),
 }
 
 /// Each holds for the agent, and then anew for the check.

@@ -16,5 +16,5 @@ mod workdir_lock;
 pub use job::{Job, JobEvent, JobId, JobRunner, Limits, Work};
 pub use pool::Pool;
 pub use serve::supervise;
-pub use work::{AuditJob, CollectJob, IterationJob, ReviewJob};
+pub use work::{AuditJob, CollectJob, IterationJob, ReviewJob, TrialJob};
 pub use workdir_lock::WorkdirLock;

@@ -23,8 +23,21 @@ pub fn block(text: &str) -> String {
 
 /// The text as part of a line, a link's label or a table's cell.
 pub fn inline(text: &str) -> String {
+    escape(&one_line(text, 400))
+}
+
+/// The text as code within a line.
+pub fn code(text: &str) -> String {
+    let ticks = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0) + 1);
+    let guard = if text.trim_start().starts_with(['=', '$', '`']) { ZERO_WIDTH_SPACE.into() } else { String::new() };
+    let end = if text.ends_with('`') { " " } else { "" };
+    format!("{ticks}{guard}{text}{end}{ticks}")
+}
+
+/// The text with no character that markdown gives a meaning within a line.
+pub fn escape(text: &str) -> String {
     let mut escaped = String::new();
-    for c in inert(&one_line(text, 400)).chars() {
+    for c in inert(text).chars() {
         if "\\`*_[]<>|#$~=%&".contains(c) {
             escaped.push('\\');
         }
@@ -41,7 +54,11 @@ pub fn inert(text: &str) -> String {
 
 /// A link to a relative path.
 pub fn link(label: &str, path: &str) -> String {
+    format!("[{}]({})", inline(label), encode_path(path))
+}
+
+pub fn encode_path(path: &str) -> String {
     use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
     const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
-    format!("[{}]({})", inline(label), utf8_percent_encode(path, ESCAPED))
+    utf8_percent_encode(path, ESCAPED).to_string()
 }

@@ -1,6 +1,7 @@
 //! Text from notes and agents, made safe to show and bounded in size.
 
 pub mod markdown;
+pub mod readable;
 mod tail;
 
 use std::borrow::Cow;

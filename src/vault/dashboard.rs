@@ -18,6 +18,8 @@ pub struct Overview {
     pub stopped: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub paused: Vec<Paused>,
+    /// The latest successes whose branches wait for a decision, those with doubts first.
+    pub to_land: Vec<StatusFile>,
     pub loops: Vec<LiveLoop>,
     pub queued: Vec<Listed>,
     pub scheduled: Vec<Scheduled>,
@@ -93,6 +95,7 @@ pub fn body(overview: &Overview, ended: &[StatusFile], is_watching: bool) -> Str
     let working = overview.loops.iter().filter(|live| !live.status.status.asks()).collect_vec();
     let sections = [
         section("Needs you", &overview.requests, request),
+        section("To land", &overview.to_land, finished),
         section("Paused agents", &overview.paused, |paused| inline(&paused.reason)),
         section("Loops", &working, |it| live(it)),
         section("Queued", &overview.queued, note),

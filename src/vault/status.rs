@@ -1,6 +1,7 @@
 //! `status.json`: a loop's state for scripts, and the one file that has two writers.
 
 use std::io;
+use std::path::PathBuf;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -13,8 +14,9 @@ use crate::format::{FORMAT, Stored, to_json};
 use crate::log::OrLog;
 use crate::machine::facts::Edit;
 use crate::machine::proof::Proof;
+use crate::machine::slot::Place;
 use crate::machine::state::Order;
-use crate::machine::{Loop, LoopId, Status, Time};
+use crate::machine::{Loop, LoopId, Phase, Status, Time};
 use crate::note::{Key, Settings, VaultPath};
 use crate::text;
 
@@ -40,12 +42,30 @@ pub struct StatusFile {
     pub stopped_at: Option<Time>,
     pub finished_at: Option<Time>,
     pub resume_at: Option<Time>,
+    /// The user's repository, if it has a worktree. The branch and its last commit are known once it has ended.
+    pub repository: Option<PathBuf>,
+    pub branch: Option<String>,
+    /// `None` also if the branch had no change.
+    pub commit: Option<String>,
+    /// When each [`Decision`] was made.
+    pub landed: Option<Time>,
+    pub continued: Option<Time>,
+    pub undone: Option<Time>,
     #[serde(default)]
     pub log_file: String,
     /// Fingerprints of `status` and `max_iterations` as Ralph wrote them into this very copy.
     /// A difference is an edit; an older copy shows none.
     #[serde(default)]
     seal: [String; 2],
+}
+
+/// What a person has made of an ended loop.
+#[derive(Clone, Copy, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Decision {
+    Landed,
+    Continued,
+    Undone,
 }
 
 /// A stored file of which only the format is checked.
@@ -64,6 +84,7 @@ impl StatusFile {
     pub fn of(state: &Loop) -> Self {
         let shown = &state.shown;
         let folder = if shown.status.is_final() { ended_folder(&state.id) } else { live_folder(&state.id) };
+        let branch = if let Phase::Ended { changes, .. } = &state.phase { changes.branch.as_ref() } else { None };
         Self {
             format: FORMAT,
             id: state.id.clone(),
@@ -82,9 +103,42 @@ impl StatusFile {
             stopped_at: shown.stopped_at,
             finished_at: shown.finished_at,
             resume_at: shown.resume_at,
+            repository: state.place().and_then(Place::repository).map(Into::into),
+            branch: branch.map(|branch| branch.name.clone()),
+            commit: branch.filter(|branch| branch.commit != branch.base).and_then(|branch| branch.commit.clone()),
+            landed: None,
+            continued: None,
+            undone: None,
             log_file: format!("{folder}/{LOG}"),
             seal: [seal(shown.status), seal(shown.max_iterations)],
         }
+    }
+
+    /// Whether it has succeeded with work on a branch, and nobody has decided about that yet.
+    pub fn awaits_landing(&self) -> bool {
+        let is_decided = self.landed.or(self.continued).or(self.undone).is_some();
+        self.status == Status::Succeeded && self.commit.is_some() && !is_decided
+    }
+
+    pub fn has_passed_check(&self) -> bool {
+        self.proof.contains(&Proof::Check)
+    }
+
+    pub fn is_beyond_doubt(&self) -> bool {
+        self.has_passed_check() && self.doubts.is_empty()
+    }
+
+    /// `ralph/x in /code/shop, landed`
+    pub fn whereabouts(&self) -> Option<String> {
+        let (branch, repository) = (self.branch.as_ref()?, self.repository.as_ref()?.display());
+        let fate = match self {
+            Self { landed: Some(_), .. } => "landed",
+            Self { undone: Some(_), .. } => "undone",
+            Self { continued: Some(_), .. } => "continued",
+            Self { commit: None, .. } => "no change",
+            _ => "not landed",
+        };
+        Some(format!("{branch} in {repository}, {fate}"))
     }
 
     pub fn duration(&self) -> String {
@@ -149,6 +203,17 @@ impl Vault {
         let status = self.read_status::<StatusFile>(&ended_folder(id))?;
         // A person can type `aborted` and move the folder, but only Ralph sets the time.
         Ok(status.filter(|status| status.finished_at.is_some()))
+    }
+
+    /// Notes in an ended loop's status when a decision was first made.
+    pub fn record_decision(&self, id: &LoopId, decision: Decision, now: Time) -> io::Result<()> {
+        let (folder, key): (_, &str) = (ended_folder(id), decision.into());
+        let Some(mut json @ Value::Object(_)) = self.read_status(&folder)? else { return Ok(()) };
+        if json[key].is_null() {
+            json[key] = serde_json::json!(now);
+            self.replace_durably(&folder.join(STATUS), to_json(&json))?;
+        }
+        Ok(())
     }
 
     /// Asks a loop to go on, as a person would with `jq`. It undoes a stop asked for in that way.

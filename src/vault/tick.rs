@@ -15,11 +15,15 @@ use crate::{note, text};
 
 /// A report is far shorter, unless someone has pasted a lot into it.
 const REPORT_BYTES: u64 = 32 << 20;
+/// A report's last heading, under which a person writes what is to be done `again`.
+pub const FOLLOW_UP: &str = "\n## Follow up\n";
 
 #[derive(Clone, Copy, Debug, PartialEq, VariantArray, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum Tick {
     Undo,
+    Land,
+    Again,
 }
 
 impl Tick {
@@ -50,6 +54,18 @@ impl Vault {
         let at = text.find("\n## ").unwrap_or(text.len());
         text.insert_str(at, &format!("\n**{tick:?}**, {}. {answer}\n", local(now)));
         self.replace_durably(&ended_folder(id).join(REPORT), text)
+    }
+
+    pub fn follow_up_text(&self, id: &LoopId) -> io::Result<String> {
+        let text = self.read_report(id)?.unwrap_or_default().replace("\r\n", "\n");
+        Ok(text.rsplit_once(FOLLOW_UP).map_or("", |(_, wish)| wish.trim()).into())
+    }
+
+    /// Replaces what stands under the last heading. A report of format 1 gains that heading.
+    pub fn edit_follow_up_text(&self, id: &LoopId, wish: &str) -> Result<()> {
+        let text = self.read_report(id)?.with_context(|| format!("{id} has no report"))?.replace("\r\n", "\n");
+        let above = text.rsplit_once(FOLLOW_UP).map_or(&*text, |(above, _)| above);
+        Ok(self.replace_durably(&ended_folder(id).join(REPORT), format!("{above}{FOLLOW_UP}\n{wish}\n"))?)
     }
 
     fn read_report(&self, id: &LoopId) -> io::Result<Option<String>> {

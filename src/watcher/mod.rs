@@ -125,7 +125,11 @@ impl Watcher {
                 }
                 Dirty::Path(path) => {
                     self.engine.notice(&path);
-                    layout::ended_loop(&path).into_iter().for_each(|id| self.ticks.notice(id));
+                    if let Some(id) = layout::ended_loop(&path) {
+                        self.ticks.notice(id);
+                        // A decision may have been answered there.
+                        self.engine.notice(&crate::note::VaultPath::new(layout::DASHBOARD));
+                    }
                 }
             }
         }
@@ -144,6 +148,10 @@ impl Watcher {
             if takes_ticks {
                 let notices = self.ticks.turn(self.engine.vault_state(), &self.paths, &mut self.events);
                 notices.iter().for_each(|notice| audience.log_and_tell(notice));
+                if !notices.is_empty() {
+                    // A tick's command may have written a note.
+                    self.engine.rescan();
+                }
             }
             if self.engine.is_idle()
                 && self.moved_to().is_none()
@@ -245,6 +253,10 @@ impl Watcher {
             if let Notice::Changed { status, is_new_status: true } = notice {
                 let vault_state = self.engine.vault_state();
                 self.on_event.send(&vault_state.config.on_event, vault_state.vault.root(), &status, &self.waker);
+                if status.status.is_final() {
+                    // Its report may come with `land` ticked.
+                    self.ticks.notice(status.id.clone());
+                }
                 if status.status.is_final() && Utc::now() > self.pruned_at + PRUNE_EVERY {
                     self.pruned_at = Utc::now();
                     vault_state

@@ -20,7 +20,7 @@ use crate::machine::{LoopId, Time};
 use crate::paths::Paths;
 use crate::process::Waker;
 use crate::vault::Tick;
-use crate::vault::layout::{HISTORY, REPORT, ended_folder};
+use crate::vault::layout::{HISTORY, REPORT, STATUS, ended_folder};
 use crate::{platform, text};
 
 const REPORTS_WATCHED: usize = 100;
@@ -118,7 +118,11 @@ impl Ticks {
         let Some(meta) = vault_state.vault.stat(&ended_folder(&id).join(REPORT))? else { return Ok(()) };
         let Some(&tick) = vault_state.vault.ticked(&id)?.first() else { return Ok(()) };
         // A sync tool keeps the time of the last keystroke, by a clock that may be ahead.
-        if let Some(quiet) = quiet_at(meta.modified.min(meta.changed), vault_state.config.typing_pause(), now) {
+        let quiet = quiet_at(meta.modified.min(meta.changed), vault_state.config.typing_pause(), now);
+        // The status is written after the report, so a report that is no newer was ticked by `land: true`.
+        let status = vault_state.vault.stat(&ended_folder(&id).join(STATUS))?;
+        let is_ralphs = tick == Tick::Land && status.is_some_and(|status| meta.changed <= status.changed);
+        if let Some(quiet) = quiet.filter(|_| !is_ralphs) {
             self.due.insert(id, quiet);
         } else if self.unanswered.insert(id.clone(), meta.changed) != Some(meta.changed) {
             let (paths, named) = (paths.clone(), id.clone());

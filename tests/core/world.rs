@@ -136,6 +136,7 @@ impl World {
 
     pub fn iteration(&self, answer: &str, exit: Exit, check: Option<Check>) -> JobResult {
         JobResult::Iterated(Box::new(Iteration {
+            commits: None,
             number: self.state.usage.iteration,
             agent: "claude".into(),
             exit,

@@ -129,6 +129,7 @@ impl World {
             Work::Check(_) if self.supervisors.script.is_none() && self.one_in(8) => JobResult::Refused("no".into()),
             Work::Check(_) => JobResult::Checked(self.check(&job)),
             Work::Prepare => JobResult::Prepared(self.prepare(&job)),
+            Work::Trial(_) => unreachable!("the engine lands nothing"),
             Work::Audit(_) => JobResult::Audited(Box::default()),
             Work::Review(_) => unreachable!("no simulated note has a reviewer"),
             Work::Collect(_) => JobResult::Collected(Changes::default()),
@@ -202,6 +203,7 @@ impl World {
         self.witness.spent += reply.usage.cost_usd.unwrap_or_default();
         let has_changed = Some(act != Act::Idle);
         Iteration {
+            commits: None,
             number: round.number,
             agent: job.call.agent.name.clone(),
             exit,

@@ -4,6 +4,7 @@ mod call;
 mod policy;
 mod proof;
 mod scope;
+mod trial;
 mod worktree;
 
 use anyhow::{Context, Result, bail};
@@ -34,7 +35,7 @@ impl<C> Engine<C> {
             work: self.work(state, &settings, facts)?,
             iteration: state.usage.iteration,
             call,
-            worktree: self.worktree(state, &settings),
+            worktree: self.vault_state.worktree(state, &settings),
             setup: self.setup(&settings),
             env: env.map(|(name, value)| (name.into(), value)).into(),
             limits: Limits { timeout: settings.timeout, idle_timeout: settings.idle_timeout },

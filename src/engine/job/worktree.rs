@@ -25,7 +25,9 @@ impl<C> Engine<C> {
             kept: self.vault_state.store.home().join("kept").join(id.as_str()),
         }
     }
+}
 
+impl VaultState {
     pub(super) fn worktree(&self, state: &Loop, settings: &Settings) -> Option<Worktree> {
         let Place::Worktree { repository, folder } = state.place()? else { return None };
         let predecessor = |left: &Inheritance| {
@@ -34,18 +36,17 @@ impl<C> Engine<C> {
         };
         Some(Worktree {
             repository: repository.clone(),
-            path: self.vault_state.store.worktree(&state.id),
+            path: self.store.worktree(&state.id),
             folder: folder.clone(),
             branch: format!("ralph/{}", state.id),
             start_from: settings.start_from.clone(),
             predecessors: state.task.inherited.iter().filter_map(predecessor).collect(),
             copy: settings.copy.clone(),
             implies_setup: settings.setup.is_none(),
+            is_trial: false,
         })
     }
-}
 
-impl VaultState {
     pub(super) fn workdir(&self, state: &Loop) -> PathBuf {
         match state.place() {
             None | Some(Place::Vault) => self.vault.root().into(),

@@ -32,6 +32,8 @@ pub struct Branch {
     /// One line for each commit.
     pub commits: String,
     pub diffstat: String,
+    /// The diff of as many files as fit a report, secrets aside.
+    pub patch: String,
     /// The commits that the branch began and ended at. Format 1 recorded neither.
     pub base: Option<String>,
     pub commit: Option<String>,

@@ -56,6 +56,9 @@ pub enum JobResult {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Iteration {
+    /// A line for each commit on the branch, if that has moved.
+    #[serde(default)]
+    pub commits: Option<String>,
     pub number: u32,
     pub agent: String,
     pub exit: Exit,

@@ -66,6 +66,9 @@ impl Step<'_> {
     }
 
     fn take_iteration(&mut self, iteration: Iteration, is_claimed: bool) {
+        if let Some(commits) = &iteration.commits {
+            self.state.handover.commits.clone_from(commits);
+        }
         let Iteration { exit, reply, signals, check, has_changed, .. } = iteration;
         if self.take_trouble(&reply, is_claimed) {
             return;

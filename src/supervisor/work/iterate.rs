@@ -57,7 +57,7 @@ impl Worker<'_> {
             .filter(|_| goes_on)
             .and_then(|check| self.recorded_check(check).or_log("run the check"));
         let agent = job.call.agent.name.clone();
-        Ok(Iteration { number: round.number, agent, exit, reply, signals, check, has_changed })
+        Ok(Iteration { commits: None, number: round.number, agent, exit, reply, signals, check, has_changed })
     }
 
     /// Adds to the prompt what only the checkpoint could find out.

@@ -24,7 +24,7 @@ fn texts(result: &mut JobResult) -> Vec<&mut String> {
         }
         JobResult::Iterated(it) => {
             let words = [&mut it.reply.answer, &mut it.reply.errors];
-            output(&mut it.check).chain(words).chain(&mut it.signals.question).collect()
+            output(&mut it.check).chain(words).chain(&mut it.commits).chain(&mut it.signals.question).collect()
         }
         JobResult::Audited(it) => {
             let altered = it.altered.iter_mut().flat_map(|it| output(&mut it.check).chain([&mut it.diff]));
@@ -32,8 +32,10 @@ fn texts(result: &mut JobResult) -> Vec<&mut String> {
         }
         JobResult::Reviewed(it) => vec![&mut it.run.reply.answer, &mut it.run.reply.errors],
         JobResult::Checked(check) => vec![&mut check.output],
-        JobResult::Collected(changes) => {
-            changes.branch.iter_mut().flat_map(|it| it.remarks.iter_mut().chain([&mut it.commits])).collect()
-        }
+        JobResult::Collected(changes) => changes
+            .branch
+            .iter_mut()
+            .flat_map(|it| it.remarks.iter_mut().chain([&mut it.commits, &mut it.patch]))
+            .collect(),
     }
 }

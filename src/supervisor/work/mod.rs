@@ -10,6 +10,7 @@ mod prepare;
 mod record;
 mod review;
 mod throwaway;
+mod trial;
 
 use std::process::Command;
 
@@ -19,6 +20,7 @@ pub use audit::AuditJob;
 pub use collect::CollectJob;
 pub use iterate::IterationJob;
 pub use review::ReviewJob;
+pub use trial::TrialJob;
 
 use super::job::{Job, Work};
 use super::lock::Lock;
@@ -64,13 +66,14 @@ impl Worker<'_> {
     fn run(&mut self) -> Result<JobResult> {
         let job = self.job;
         let _slot = job.workdir_lock.as_ref().map(|lock| lock.take(self.signals)).transpose()?;
-        if !matches!(job.work, Work::Prepare | Work::Collect(_)) {
+        if !matches!(job.work, Work::Prepare | Work::Collect(_) | Work::Trial(_)) {
             self.ensure_worktree()?;
         }
         Ok(match &job.work {
             _ if self.signals.told_to_end() => JobResult::NeverStarted,
             Work::Prepare => JobResult::Prepared(self.prepare()?),
             Work::Iterate(round) => JobResult::Iterated(Box::new(self.publishing(|it| it.iterate(round))?)),
+            Work::Trial(trial) => JobResult::Checked(self.trial(trial)?),
             Work::Audit(audit) => JobResult::Audited(Box::new(self.audit(audit)?)),
             Work::Review(review) => JobResult::Reviewed(Box::new(self.review(review)?)),
             Work::Check(check) => JobResult::Checked(self.recorded_check(check)?),

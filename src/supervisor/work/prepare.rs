@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::Worker;
 use crate::log::OrLog;
-use crate::machine::outcome::Prepared;
+use crate::machine::outcome::{Iteration, Prepared};
 use crate::process::Signals;
 use crate::supervisor::Job;
 use crate::workspace::worktree::{Checkout, Secrets, Worktree, borrowed_folders, setup};
@@ -39,14 +39,15 @@ impl Worker<'_> {
     }
 
     /// Runs an iteration, and hands on what it has committed. If that fails, the end of the loop does it.
-    pub(super) fn publishing<T>(&mut self, iterate: impl FnOnce(&mut Self) -> T) -> T {
+    pub(super) fn publishing(&mut self, iterate: impl FnOnce(&mut Self) -> Result<Iteration>) -> Result<Iteration> {
         let Some(worktree) = &self.job.worktree else { return iterate(self) };
         let before = worktree.branch_moved_at();
-        let result = iterate(self);
+        let mut iteration = iterate(self)?;
         if worktree.branch_moved_at() != before && !self.signals.told_to_end() {
-            in_worktree(self.job, worktree, self.signals, |it| it.publish_progress()).or_log("move the loop's branch");
+            let published = in_worktree(self.job, worktree, self.signals, |it| it.publish_progress());
+            iteration.commits = published.or_log("move the loop's branch");
         }
-        result
+        Ok(iteration)
     }
 
     /// Does what a `setup` would. Returns what the agent should know of it.

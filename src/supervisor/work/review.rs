@@ -37,7 +37,10 @@ impl Worker<'_> {
         reply.answer = text::tail(reply.answer.trim(), ANSWER_BYTES);
         reply.errors = text::tail(reply.errors.trim(), OUTPUT_BYTES);
         let (agent, signals) = (review.call.agent.name.clone(), AnswerTags::default());
-        Ok(Review { run: Iteration { number, agent, exit, reply, signals, check: None, has_changed: None }, passes })
+        Ok(Review {
+            run: Iteration { commits: None, number, agent, exit, reply, signals, check: None, has_changed: None },
+            passes,
+        })
     }
 
     fn diff(&mut self) -> Result<String> {

@@ -45,10 +45,25 @@ pub fn kept(changes: &Changes) -> String {
 fn on_branch(branch: &Branch) -> String {
     let work = match branch.commits.is_empty() {
         true => "It has no new commits.".into(),
-        false => format!("{}\n\n{}", block(&branch.commits), block(&branch.diffstat)),
+        false => [block(&branch.commits), block(&branch.diffstat), patch(branch), landing(branch)]
+            .iter()
+            .filter(|part| !part.is_empty())
+            .join("\n\n"),
     };
     let remarks = branch.remarks.iter().map(|remark| format!("\n\n- {}", inline(remark))).join("");
-    format!("The work is on the branch `{}`.\n\n{work}{remarks}", branch.name)
+    match branch.commit.is_some() && branch.commit == branch.base {
+        true => format!("It has no new commits, so no branch is left.{remarks}"),
+        false => format!("The work is on the branch `{}`.\n\n{work}{remarks}", branch.name),
+    }
+}
+
+fn patch(branch: &Branch) -> String {
+    if branch.patch.is_empty() { String::new() } else { block(&branch.patch).replacen("text", "diff", 1) }
+}
+
+fn landing(branch: &Branch) -> String {
+    let target = branch.target.as_deref().map_or("the branch that you have out".into(), inline);
+    format!("To check it and merge it into {target}, tick `land` above.")
 }
 
 fn list(lines: impl Iterator<Item = String>, more: u64) -> String {

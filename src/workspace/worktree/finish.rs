@@ -36,12 +36,10 @@ impl Checkout<'_> {
             self.as_published()?
         };
         // The work is safe by now, so files that resist deletion are no failure.
-        let tidy = || {
-            self.clear()?;
-            files::remove(&self.worktree.record_path())?;
-            files::remove(&self.worktree.marker())
-        };
-        tidy().or_log("delete the worktree");
+        self.remove().or_log("delete the worktree");
+        if let Some(Branch { name, commit: Some(commit), .. }) = branch.as_ref().filter(|it| it.commit == it.base) {
+            branch::delete(&self.user, name, commit).or_log("delete a branch with no change");
+        }
         Ok(branch)
     }
 
@@ -50,7 +48,7 @@ impl Checkout<'_> {
             return Ok(None);
         };
         let tip = self.user.resolve(&reference(&start.branch))?;
-        tip.map(|tip| branch::describe(&self.user, &start, &start.branch, &tip)).transpose()
+        tip.map(|tip| branch::describe(&self.user, &start, &start.branch, &tip, &self.secrets)).transpose()
     }
 
     fn secure(&self, message: &str, kept: &Path) -> Result<Branch> {
@@ -87,7 +85,7 @@ impl Checkout<'_> {
                 && kept::are_equal(&self.worktree.path.join(file), &self.worktree.repository.join(file))
         };
         kept::keep(&self.worktree.path, &kept.join("worktree"), |path| secured.paths.contains(path) || is_copy(path))?;
-        let mut branch = branch::describe(&self.user, start, &name, &tip)?;
+        let mut branch = branch::describe(&self.user, start, &name, &tip, &self.secrets)?;
         branch.remarks.extend(secured.remarks);
         Ok(branch)
     }

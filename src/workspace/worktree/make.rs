@@ -17,7 +17,14 @@ const WORK_IN_HAND: [&str; 6] = ["index", "MERGE_HEAD", "MERGE_MSG", "ORIG_HEAD"
 impl Checkout<'_> {
     /// Makes the branch and the worktree, unless they are there.
     pub fn make(&self) -> Result<Start> {
-        let record = if self.worktree.holds_work() { self.mend()? } else { self.check_out()? };
+        let record = match &self.worktree.start_from {
+            Some(commit) if self.worktree.is_trial => {
+                let start = Start { branch: self.branch_name()?, commit: commit.clone(), ..Start::default() };
+                self.check_out(Record { start, ..Record::default() }, commit)?
+            }
+            _ if self.worktree.holds_work() => self.mend()?,
+            _ => self.check_out_branch()?,
+        };
         fs_err::create_dir_all(files::beneath(&self.worktree.path, &self.worktree.folder)?)?;
         Ok(record.start)
     }
@@ -40,8 +47,8 @@ impl Checkout<'_> {
         Ok(())
     }
 
-    fn check_out(&self) -> Result<Record> {
-        let mut record = match self.record()? {
+    fn check_out_branch(&self) -> Result<Record> {
+        let record = match self.record()? {
             Some(record) => record,
             None => self.recall()?.map_or_else(|| self.begin(), Ok)?,
         };
@@ -51,10 +58,14 @@ impl Checkout<'_> {
         if tip.is_none() {
             branch::advance(&self.user, &name, None, &base)?;
         }
+        self.check_out(record, &tip.unwrap_or(base))
+    }
+
+    fn check_out(&self, mut record: Record, commit: &str) -> Result<Record> {
         self.clear()?;
         record.submodules.clear();
         record.copied.clear();
-        self.replicate(Path::new(""), &tip.unwrap_or(base), &mut record)?;
+        self.replicate(Path::new(""), commit, &mut record)?;
         for entry in &self.worktree.copy {
             let path = self.worktree.locate(entry).filter(|path| self.worktree.repository.join(path).exists());
             let path = path.with_context(|| format!("copy: {entry} is no file or folder in the repository"))?;

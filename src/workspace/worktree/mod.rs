@@ -12,9 +12,11 @@ mod branch;
 mod files;
 mod finish;
 pub mod kept;
+pub mod landing;
 mod leftovers;
 mod make;
 mod mask;
+mod merge;
 mod publish;
 mod replica;
 mod settings;
@@ -55,6 +57,8 @@ pub struct Worktree {
     pub copy: Vec<String>,
     /// The task has no `setup`, so its lockfiles say what to install.
     pub implies_setup: bool,
+    /// It is only for trying a commit: the user gets no branch, and nothing in it is kept.
+    pub is_trial: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -119,6 +123,13 @@ impl<'a> Checkout<'a> {
         crate::disk::write_atomically(&self.worktree.marker(), "")?;
         files::remove(&self.worktree.path)?;
         self.unlink()
+    }
+
+    /// Deletes the worktree and all that is known of it.
+    pub fn remove(&self) -> Result<()> {
+        self.clear()?;
+        files::remove(&self.worktree.record_path())?;
+        files::remove(&self.worktree.marker())
     }
 
     /// Where the user's repository keeps its side of a linked worktree, which format 1 made.
@@ -191,7 +202,7 @@ fn with_identity<'a>(git: &Git<'a>) -> Result<Git<'a>> {
 }
 
 /// A few paths, for a sentence.
-fn named<P: AsRef<Path>>(paths: impl IntoIterator<Item = P>) -> String {
+pub fn named<P: AsRef<Path>>(paths: impl IntoIterator<Item = P>) -> String {
     const SHOWN: usize = 5;
     let names: Vec<String> = paths.into_iter().map(|path| path.as_ref().display().to_string()).collect();
     match names.len().saturating_sub(SHOWN) {

@@ -13,7 +13,8 @@ const BUNDLE: &str = ".git/ralph.bundle";
 
 impl Checkout<'_> {
     /// Lets the user's branch follow the agent's commits, so that they can be looked at and outlive the worktree.
-    pub fn publish_progress(&self) -> Result<()> {
+    /// Returns a line for each.
+    pub fn publish_progress(&self) -> Result<String> {
         let record = self.record()?.context("the worktree has no record")?;
         let (name, top) = (&record.start.branch, Path::new(""));
         // Submodules go first, or the branch would name commits that the user does not have.
@@ -21,8 +22,9 @@ impl Checkout<'_> {
             let head = self.inside_of(&submodule.path).resolve("HEAD")?.filter(|head| *head != submodule.base);
             head.map(|head| self.publish(&submodule.path, name, "HEAD", &head, &submodule.base)).transpose()?;
         }
-        let tip = self.inside.resolve(&reference(name))?;
-        tip.map(|tip| self.publish(top, name, &reference(name), &tip, &record.start.commit)).transpose().map(drop)
+        let Some(tip) = self.inside.resolve(&reference(name))? else { return Ok(String::new()) };
+        self.publish(top, name, &reference(name), &tip, &record.start.commit)?;
+        branch::commits(&self.user, &record.start.commit, &tip)
     }
 
     /// Moves a branch of the user's repository at `path` to `tip`, which the loop's repository knows as `source`.

@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use itertools::Itertools;
 
 use super::leftovers::{self, Change, Secrets, Sieve};
 use super::{files, named, replica, with_identity};
@@ -102,9 +103,19 @@ fn refuse_bulk(top: &Path, changes: &[Change]) -> Result<()> {
 }
 
 pub(super) fn is_base_commit(git: &Git, commit: &str) -> Result<bool> {
-    let format = format!("--format=%T %(trailers:key={TRAILER},valueonly)");
-    let shown = git.run(&["log", "-1", "--no-show-signature", &format, commit, "--"])?;
-    Ok(shown.split_once(' ').is_some_and(|(tree, marked)| tree == marked))
+    Ok(!marked(git, &["-1", commit])?.is_empty())
+}
+
+/// The base commits that `work` has and `tip` lacks.
+pub(super) fn base_commits(git: &Git, tip: &str, work: &str) -> Result<Vec<String>> {
+    marked(git, &[work, "--not", tip])
+}
+
+fn marked(git: &Git, range: &[&str]) -> Result<Vec<String>> {
+    let format = format!("--format=%H %T %(trailers:key={TRAILER},valueonly,separator=%x20)");
+    let log = git.run(&[&["log", "--no-show-signature", &format], range, &["--"]].concat())?;
+    let lines = log.lines().filter_map(|line| line.split(' ').collect_tuple());
+    Ok(lines.filter(|(_, tree, named)| tree == named).map(|(commit, ..)| commit.into()).collect())
 }
 
 pub(super) fn has_changes(git: &Git) -> Result<bool> {

@@ -2,9 +2,10 @@
 
 use anyhow::{Context, Result, bail};
 
+use super::merge::{self, Merged};
 use super::snapshot::{self, Base};
 use super::{Checkout, Predecessor, Record, branch, reference, short, with_identity};
-use crate::machine::outcome::{Exit, Start};
+use crate::machine::outcome::Start;
 
 impl Checkout<'_> {
     /// Makes the branch in the user's repository, which also keeps git from pruning what the worktree borrows.
@@ -16,7 +17,7 @@ impl Checkout<'_> {
             record.start.remarks.push(format!("The branch is called {name}, since there is one called `ralph`."));
         }
         for predecessor in &self.worktree.predecessors {
-            self.merge(predecessor, &mut record)?;
+            self.merge_in(predecessor, &mut record)?;
         }
         branch::advance(&self.user, &name, None, &record.start.commit)?;
         Ok(record)
@@ -64,7 +65,7 @@ impl Checkout<'_> {
         Ok(Start { commit, target: target.or(is_branch.then_some(revision)), remarks, ..Start::default() })
     }
 
-    fn merge(&self, Predecessor { task, branch, commit }: &Predecessor, record: &mut Record) -> Result<()> {
+    fn merge_in(&self, Predecessor { task, branch, commit }: &Predecessor, record: &mut Record) -> Result<()> {
         let start = &mut record.start;
         let work = match (self.user.resolve(&reference(branch))?, commit) {
             (None, Some(commit)) => self.user.resolve(&format!("{commit}^{{commit}}"))?,
@@ -74,19 +75,17 @@ impl Checkout<'_> {
             start.remarks.push(format!("The branch of {task} is gone, so its work is here only if it was merged."));
             return Ok(());
         };
-        if self.user.contains(&start.commit, &work)? {
+        if merge::has(&self.user, &start.commit, &work)? {
             return Ok(());
         }
         if self.user.contains(&work, &start.commit)? {
             start.commit = work;
             return Ok(());
         }
-        let args = ["merge-tree", "--write-tree", "--no-messages", "--allow-unrelated-histories", &start.commit, &work];
-        let merged = self.user.clone().online().output(&args, b"")?.expect(&[0, 1])?;
-        if merged.exit == Exit::Code(0) {
+        let squashed = merge::squashed(&self.user, &start.commit, &work)?;
+        if let Merged::Tree(tree) = merge::merge(&self.user, &start.commit, &work, &squashed)? {
             let message = format!("Merge the work of {task}");
-            let args =
-                ["commit-tree", "--no-gpg-sign", "-m", &message, "-p", &start.commit, "-p", &work, &merged.text()];
+            let args = ["commit-tree", "--no-gpg-sign", "-m", &message, "-p", &start.commit, "-p", &work, &tree];
             start.commit = with_identity(&self.user)?.run(&args)?;
         } else {
             start.remarks.push(format!(

@@ -2,6 +2,7 @@
 
 mod after;
 mod dependencies;
+mod landing;
 mod repositories;
 mod results;
 mod start;
@@ -30,7 +31,9 @@ fn branch(t: &Test, name: &str) -> String {
 
 /// How the task's branch differs from `main`, as git's letter and a path for each file.
 fn changes(t: &Test, code: &Path, name: &str) -> String {
-    t.git(code, &format!("diff --name-status main {}", branch(t, name))).replace('\t', " ")
+    let (branch, commit) = (branch(t, name), t.status(name)["commit"].as_str().unwrap_or("main").to_owned());
+    let tip = if t.git(code, &format!("branch --list {branch}")).is_empty() { commit } else { branch };
+    t.git(code, &format!("diff --name-status main {tip}")).replace('\t', " ")
 }
 
 fn report(t: &Test, name: &str) -> String {
@@ -73,7 +76,8 @@ fn the_work_ends_up_on_a_branch_and_in_the_report() {
     t.note("task", "verify: both").until_idle().succeeds();
 
     assert_eq!(changes(&t, &code, "task"), "D file.txt\nA one\nA two");
-    for part in [&branch(&t, "task"), "Add one", "3 files changed"] {
+    assert_has(t.prompt("task", 2), " Add one\n");
+    for part in [&branch(&t, "task"), "Add one", "3 files changed", "+++ b/two\n@@ -0,0 +1 @@\n+2"] {
         assert_has(t.read(&t.ended("task", "report.md")), part);
     }
     assert_no_worktree_is_left(&t, &code);

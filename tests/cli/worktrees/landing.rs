@@ -1,0 +1,244 @@
+//! `ralph land`: the target moves only to what has passed the check, and nothing of the user's is overwritten.
+
+use super::*;
+use crate::support::RALPH;
+
+/// Each task makes a file of its name; a follow-up settles on `both`, and drops `b`.
+const AGENT: &str = r#"case $NAME in
+    land-*) echo both >file.txt; git rm -qf --ignore-unmatch b; git commit -qam both;;
+    edit*) echo $NAME >file.txt;;
+    *) echo $NAME >$NAME;;
+    esac; echo "I did $NAME."; promise"#;
+
+/// The check passes with `a` or with `b`, but not with both.
+fn with_check(script: &str) -> (Test, PathBuf) {
+    let (t, code) = with_repository(script);
+    let check = format!("ls >>{}; ! ls a b", t.outside("checked").display());
+    (t.config(&format!("checks: {{tests: '{check}'}}\nprojects: {{{}: {{verify: tests}}}}", code.display())), code)
+}
+
+fn files(t: &Test, code: &Path) -> String {
+    t.git(code, "ls-tree --name-only main").replace('\n', " ")
+}
+
+/// Ticks a box, long enough ago.
+fn tick(t: &Test, name: &str, key: &str, wish: &str) {
+    let path = t.ended(name, "report.md");
+    t.edit(&path, |report| report.replace(&format!("\n{key}: false"), &format!("\n{key}: true")) + wish);
+    let earlier = std::time::SystemTime::now() - std::time::Duration::from_secs(60);
+    fs::File::open(t.path(&path)).unwrap().set_modified(earlier).unwrap();
+}
+
+#[test]
+fn work_lands_the_checkout_follows_and_the_branch_goes() {
+    let (t, code) = with_check(AGENT);
+    t.note("one", "").note("two", "").until_idle().succeeds();
+    put(&code.join("file.txt"), b"mine\n");
+    assert_has(t.read("Ralph_State/Dashboard.md"), "## To land (2)");
+    t.ralph(&["land", "one", "two"]).succeeds();
+
+    assert_eq!(files(&t, &code), "file.txt one two");
+    assert_eq!(sh(&t, &code, "cat one two file.txt; git branch; git status -s"), "one\ntwo\nmine\n* main\n M file.txt");
+    assert_has(fs::read_to_string(t.outside("checked")).unwrap(), "file.txt\none\ntwo\n");
+    let status = t.status("two");
+    assert_eq!((status["repository"].as_str(), status["landed"].is_string()), (code.to_str(), true));
+    assert_eq!(status["commit"], t.git(&code, "rev-parse main^2"));
+    assert_has(report(&t, "two"), "Checked, and landed on main");
+    assert_has(t.ralph(&["history"]).stdout, "landed");
+    assert_has(t.ralph(&["land", "two"]).succeeds().stdout, "already");
+    assert_no_worktree_is_left(&t, &code);
+}
+
+#[test]
+fn a_conflict_or_a_failing_check_goes_to_one_follow_up_which_lands() {
+    for (first, second, fault, landed) in [
+        ("edit1", "edit2", "conflicts with main in file.txt", "file.txt"),
+        ("a", "b", "the check of its merge into main exited", "a file.txt"),
+    ] {
+        let (t, code) = with_check(AGENT);
+        t.note(first, "").note(second, "").until_idle().succeeds();
+        t.ralph(&["land", first]).succeeds();
+        let before = t.git(&code, "rev-parse main");
+        for _ in 0..2 {
+            assert_has(t.ralph(&["land", second]).exits(3).stdout, fault);
+        }
+        assert_eq!((t.git(&code, "rev-parse main"), t.list("Needs_Action").len()), (before, 1));
+
+        t.until_idle().succeeds();
+        assert_has(t.prompt(&format!("land-{second}"), 1), &format!("Do the task called {second}."));
+        assert_eq!(files(&t, &code), landed);
+        assert_eq!(sh(&t, &code, "cat file.txt; git branch"), "both\n* main");
+        assert!(t.status(second)["landed"].is_string());
+    }
+}
+
+#[test]
+fn nothing_of_the_users_is_overwritten_ignored_or_not() {
+    let (t, code) = with_check(AGENT);
+    t.note("edit", "").note("local", "").until_idle().succeeds();
+    sh(
+        &t,
+        &code,
+        "echo mine >file.txt; echo mine >local; echo local >.git/info/exclude; git config merge.autoStash true",
+    );
+    let output = t.ralph(&["land", "edit", "local"]).exits(3);
+
+    assert_eq!(output.stdout.matches("something is in the way").count(), 2);
+    assert_has(report(&t, "edit"), "would be overwritten");
+    assert_eq!(sh(&t, &code, "cat file.txt local; git log --format=%s"), "mine\nmine\nfirst");
+}
+
+#[test]
+fn it_lands_on_the_branch_that_it_began_on_and_copes_with_one_that_moves() {
+    let (t, code) = with_repository(AGENT);
+    let (armed, path) = (t.outside("armed"), code.display());
+    let moves =
+        format!("cd {path}; git switch -q main; touch late; git add late; {COMMIT} -m late; git switch -q other");
+    let t = t.config(&format!("checks: {{tests: 'if rm {}; then {moves}; fi'}}", armed.display()));
+    t.note("one", "verify: tests").until_idle().succeeds();
+    t.git(&code, "switch -qc other");
+    put(&armed, b"");
+    t.ralph(&["land", "one"]).succeeds();
+
+    assert_eq!(files(&t, &code), "file.txt late one");
+    assert_eq!(sh(&t, &code, "git status -sb; ls"), "## other\nfile.txt");
+}
+
+#[test]
+fn a_base_commit_does_not_land_and_work_that_needs_it_waits_for_the_user() {
+    let t = Test::new("echo $NAME >$NAME; promise");
+    let code = t.repository("code");
+    put(&code.join("test"), b"uncommitted\n");
+    for (name, check) in [("free", "true"), ("bound", "ls test")] {
+        let mut start = t.command(RALPH);
+        start.current_dir(&code).env("RALPH_VAULT", t.path("")).args(["start", name, "--wait", "--verify", check]);
+        Running::start(&mut start).finish().succeeds();
+    }
+    assert_has(t.ralph(&["land", "free", "bound"]).exits(3).stdout, "commit test first");
+    assert_eq!((files(&t, &code), t.git(&code, "status -s")), ("file.txt free".into(), "?? test".into()));
+    assert_eq!(t.git(&code, "log --format=%s"), "free\nfirst");
+
+    sh(&t, &code, "git add test; git commit -qm test");
+    t.ralph(&["land", "bound"]).succeeds();
+    assert_eq!(sh(&t, &code, "ls; git branch"), "bound\nfile.txt\nfree\ntest\n* main");
+}
+
+#[test]
+fn what_lands_is_signed_where_the_user_signs_also_along_a_chain() {
+    let (t, code) = with_check(AGENT);
+    let signer = t.outside("signer");
+    let signature = r"-----BEGIN PGP SIGNATURE-----\nsigned\n-----END PGP SIGNATURE-----\n";
+    put(
+        &signer,
+        format!("#!/bin/sh\ncat >/dev/null; printf '\\n[GNUPG:] SIG_CREATED \\n' >&2; printf -- '{signature}'")
+            .as_bytes(),
+    );
+    let signer = signer.display();
+    sh(&t, &code, &format!("chmod +x {signer}; git config gpg.program {signer}; git config commit.gpgsign true"));
+    t.note("edit1", "").note("edit2", "after: edit1").until_idle().succeeds();
+    t.ralph(&["land", "--all"]).succeeds();
+
+    assert_eq!(sh(&t, &code, "cat file.txt; git log --format=%s; git branch"), "edit2\nedit2\nedit1\nfirst\n* main");
+    assert_eq!(t.git(&code, "log --format=raw").matches("BEGIN PGP SIGNATURE").count(), 2);
+}
+
+#[test]
+fn all_takes_only_checked_successes_and_the_key_lands_by_itself() {
+    let (t, code) = with_repository(AGENT);
+    let t = t.config("checks: {tests: 'true'}\nparallel: 1");
+    t.note("bare", "").note("checked", "verify: tests").note("eager", "verify: tests\nland: true");
+    t.until_idle().exits(3);
+    t.answer(&t.request("eager", 1), "Approved").until_idle().succeeds();
+    assert_eq!(files(&t, &code), "eager file.txt");
+
+    t.ralph(&["land", "--all"]).succeeds();
+    assert_eq!(files(&t, &code), "checked eager file.txt");
+}
+
+#[test]
+fn the_merge_hook_can_refuse_and_a_checks_name_stays_a_name() {
+    let (t, code) = with_repository(AGENT);
+    let t = t.config("checks: {ls: 'true'}");
+    t.note("one", "verify: ls").note("two", "").until_idle().succeeds();
+    let t = t.config("checks: {}");
+    assert_has(t.ralph(&["land", "one"]).exits(3).stdout, "no longer has a check called `ls`");
+
+    put(&code.join(".git/hooks/pre-merge-commit"), b"#!/bin/sh\ngit diff --cached --name-status; exit 1\n");
+    sh(&t, &code, "chmod +x .git/hooks/pre-merge-commit");
+    assert_has(t.ralph(&["land", "two"]).exits(3).stdout, "two\n");
+    assert_eq!(files(&t, &code), "file.txt");
+}
+
+#[test]
+fn a_landing_that_is_killed_moves_nothing_and_the_next_ends_its_check() {
+    let (t, code) = with_repository(AGENT);
+    let (armed, pid) = (t.outside("armed"), t.outside("check"));
+    let check = format!("if rm {}; then echo $$ >{}; exec sleep 600; fi", armed.display(), pid.display());
+    let t = t.config(&format!("checks: {{tests: '{check}'}}"));
+    t.note("one", "verify: tests").until_idle().succeeds();
+    put(&armed, b"");
+    let landing = t.spawn(&["land", "one"]);
+    let check = t.pid("check");
+    landing.kill();
+    assert_eq!(files(&t, &code), "file.txt");
+
+    t.ralph(&["land", "one"]).succeeds();
+    assert!(!is_alive(check));
+    assert_eq!(files(&t, &code), "file.txt one");
+    assert_no_worktree_is_left(&t, &code);
+}
+
+#[test]
+fn boxes_that_were_ticked_while_no_watcher_ran_take_turns() {
+    let (t, code) = with_check(AGENT);
+    let names = ["one", "three", "two"];
+    names.iter().for_each(|name| _ = t.note(name, ""));
+    t.until_idle().succeeds();
+    names.iter().for_each(|name| tick(&t, name, "land", ""));
+    t.until_idle().succeeds();
+
+    assert_eq!(files(&t, &code), "file.txt one three two");
+    assert_has(report(&t, "one"), "\nland: false");
+}
+
+#[test]
+fn a_branch_with_no_change_is_deleted() {
+    let (t, code) = with_repository("promise");
+    t.note("one", "").until_idle().succeeds();
+    assert_eq!(t.git(&code, "branch"), "* main");
+    assert_has(t.ralph(&["land", "one"]).succeeds().stdout, "nothing to land");
+}
+
+#[test]
+fn a_follow_up_has_the_settings_task_answer_and_work_of_the_loop_before() {
+    let (t, code) = with_repository(AGENT);
+    t.note("one", "verify: ls one\nmax_iterations: 4").until_idle().exits(3);
+    t.answer(&t.request("one", 1), "Approved").until_idle().succeeds();
+    t.ralph(&["tell", "one", "Also handle X"]).succeeds();
+    t.until_idle().succeeds();
+    tick(&t, "one-again", "again", "\nAnd Y.\n");
+    t.until_idle().succeeds();
+
+    let prompt = t.prompt("one-again-2", 1);
+    for part in ["And Y.", "Also handle X", "Do the task called one.", "I did one-again.", "ls one", "at most 4"] {
+        assert_has(&prompt, part);
+    }
+    assert!(report(&t, "one-again").trim_end().ends_with("## Follow up"));
+    t.ralph(&["land", "--all"]).succeeds();
+    assert_eq!(
+        (files(&t, &code), t.git(&code, "branch")),
+        ("file.txt one one-again one-again-2".into(), "* main".into())
+    );
+}
+
+#[test]
+fn a_note_that_is_moved_back_continues_and_one_that_only_says_so_asks() {
+    let (t, code) = with_repository("echo more >>log; echo \"Run $(grep -c . log).\"; promise");
+    t.note("one", "").until_idle().succeeds();
+    t.mv("Done/one.md", "Needs_Action/one.md").until_idle().succeeds();
+    assert_has(t.prompt("one", 1), "Run 1.");
+    assert_eq!(shown(&t, &code, "one", "log"), "more\nmore");
+
+    t.note("forged", &format!("continues: {}", t.id("one"))).until_idle().exits(3);
+    t.assert_status("forged", "needs_approval", 0);
+}
