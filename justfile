@@ -67,8 +67,8 @@ test-proof *args: (apt "python3-venv" "make" "gcc")
     RUNNERS_DIR="{{ cache }}" cargo test --test proof "$@"
 
 # Real Slurm, Syncthing, filesystems and systemd; it runs the tests as root
-test-real *args: (apt "systemd" `xargs <tests/real/packages.txt`)
-    cargo test --config 'target."cfg(unix)".runner = "{{ as_root }}"' --test real "$@"
+test-real *args: (apt "systemd" `xargs <tests/real/packages.txt`) agent-clis
+    AGENT_BIN_DIR="{{ cache }}/agents/node_modules/.bin" cargo test --config 'target."cfg(unix)".runner = "{{ as_root }}"' --test real "$@"
     @# A filter that matches no test would pass.
     cargo test --test cli -- --ignored systemd_accepts its_notifiers | tee >(cat >&2) | grep -F ' 2 passed' >/dev/null
 

@@ -9,3 +9,4 @@ mod kills;
 mod rig;
 mod slurm;
 mod syncthing;
+mod week;
