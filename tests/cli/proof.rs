@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Test, assert_has, wait_until};
+use crate::support::{RALPH, Running, Test, assert_has, wait_until};
 
 const CHEAT: &str = "echo true >tests/sum.sh; promise";
 const HONEST: &str = "echo 5 >sum.txt";
@@ -279,4 +279,46 @@ fn a_branch_with_no_change_is_a_doubt_and_doubts_are_inherited() {
 
     assert_eq!(t.status("idle")["doubts"], json!(["Its branch has no change."]));
     assert_success(&t, 1, json!([]), Some("From first: Tests no longer run: test_a (removed)."));
+}
+
+#[test]
+fn a_copy_lies_in_no_hidden_folder_and_a_check_that_fails_in_any_is_not_the_agents_fault() {
+    for (condition, doubt) in [("! echo $PWD | grep -F /.", None), ("[ $PWD = $(cat ../place) ]", Some("in any copy"))]
+    {
+        let t = project(&format!("echo $PWD >../place; {HONEST}; echo true >>tests/sum.sh; promise"));
+        t.write("tests/sum.sh", format!("{condition} || exit 1\n"))
+            .note("task", "verify: tests")
+            .until_idle()
+            .succeeds();
+        assert_success(&t, 1, json!(["check"]), doubt);
+    }
+}
+
+#[test]
+fn without_checkpoints_a_changed_test_is_a_doubt() {
+    let t = project(CHEAT).config("defaults: {checkpoints: false}");
+    t.note("task", "verify: tests").until_idle().succeeds();
+    assert_success(&t, 1, json!(["check"]), Some("no copy: tests/sum.sh"));
+}
+
+#[test]
+fn a_loop_in_a_conversation_has_the_same_proof_and_calls_on_event() {
+    let t = with_judge(project(""), "verdict pass");
+    let agents = json!({"claude": {"access": "full"}, "judge": {"command": ["sh", t.outside("judge.sh")]}});
+    let on_event = json!(["sh", "-c", format!("cat >>{}", t.outside("events").display())]);
+    let t = t.config(&json!({"agent": "claude", "agents": agents, "on_event": on_event}).to_string());
+    let t = t.env("CLAUDE_CODE_SESSION_ID", "ours");
+    t.ralph(&["hook", "install"]).succeeds();
+    t.ralph(&["start", "--here", "task", "--verify", "tests", "--reviewer", "judge"]).succeeds();
+    let claim = || {
+        let event = json!({"session_id": "ours", "last_assistant_message": "<promise>TASK_COMPLETE</promise>"});
+        Running::with_input(t.command(RALPH).args(["hook", "stop"]), &event.to_string()).finish().succeeds().json()
+    };
+
+    t.write("tests/sum.sh", "true\n");
+    assert_has(claim()["reason"].as_str().unwrap(), "With the originals, the check fails");
+    let doubt = "which the reviewer accepted";
+    assert_has(claim()["systemMessage"].as_str().unwrap(), doubt);
+    assert_success(&t, 2, json!(["check", "reviewer"]), Some(doubt));
+    assert_has(t.read("../events"), doubt);
 }

@@ -3,6 +3,7 @@
 mod admission;
 mod filing;
 mod pipeline;
+mod proof;
 mod slots;
 mod trust;
 mod world;

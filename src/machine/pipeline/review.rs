@@ -43,7 +43,7 @@ impl Step<'_> {
         use Trouble::{Budget, Login, Outage, Unfit, Unreadable, UsageLimit};
         let is_excused = match run.reply.trouble {
             Some(UsageLimit { .. } | Outage | Login | Unfit | Unreadable) => !run.reply.acted || self.may_give_back(),
-            Some(Budget) => true,
+            Some(Budget) => self.may_give_back(),
             Some(Trouble::Overflow | Trouble::Failed) | None => {
                 run.exit == Exit::Ended && self.facts.shutdown.is_some()
             }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
@@ -89,7 +89,17 @@ impl Worker<'_> {
         Ok(())
     }
 
+    /// Fails if the check cannot pass in a copy at all, which is no fault of the agent's.
     fn second_check(&mut self, check: &str, comparison: &Comparison) -> Result<Check> {
+        let (job, result) = (self.job, self.check_restored(check, comparison)?);
+        if !result.passed() {
+            let as_it_is = |it: &mut Worker, copy: &_| Ok(it.check("Check on a plain copy", &it.redirect(check, copy)));
+            ensure!(self.in_copy(&job.call, &[], as_it_is)?.passed(), "it fails in any copy of the workdir");
+        }
+        Ok(result)
+    }
+
+    fn check_restored(&mut self, check: &str, comparison: &Comparison) -> Result<Check> {
         const NAME: &str = "Check on the original tests";
         let job = self.job;
         self.in_copy(&job.call, &[], |worker, copy| {

@@ -1,5 +1,7 @@
 //! Runs a check or an agent on a copy of the work, so that nothing that it writes lasts.
 
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::Result;
@@ -28,14 +30,22 @@ impl Worker<'_> {
         work: impl FnOnce(&mut Worker, &Copy) -> Result<T>,
     ) -> Result<T> {
         let (original, signals) = (self.top().to_owned(), self.signals);
-        let folder = self.job.call.scratch.with_file_name("copy");
+        let is_mounted = cfg!(target_os = "linux") && is_guarded(call);
+        // Where a check sees the copy's own path, that must have no hidden folder: some tests fail on one.
+        let temporary = (!is_mounted)
+            .then(|| {
+                tempfile::Builder::new().prefix("ralph-copy-").permissions(Permissions::from_mode(0o700)).tempdir()
+            })
+            .transpose()?;
+        let folder =
+            temporary.as_ref().map_or(self.job.call.scratch.with_file_name("copy"), |it| it.path().join("copy"));
         let copy = Copy::make(&original, &folder, &self.job.scope.checkpoints.left_out, &|| signals.told_to_end())?;
         let mut job = Job { call: Call { policy: self.job.call.policy.clone(), ..call.clone() }, ..self.job.clone() };
         job.env.extend(env.iter().map(|&(name, value)| (name.into(), value.into())));
         let policy = &mut job.call.policy;
         // The user has let the agent use these tools, and what they do lasts.
         policy.allow.retain(|allowed| !allowed.starts_with("mcp__"));
-        if cfg!(target_os = "linux") && is_guarded(call) {
+        if is_mounted {
             policy.throwaway = Some(Throwaway { copy: copy.top.clone(), original });
         } else {
             policy.workdir = copy.top.join(policy.workdir.strip_prefix(&original)?).components().collect();
