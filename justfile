@@ -16,6 +16,10 @@ default:
 test *args:
     cargo test "$@"
 
+# The same, with the git filters whose tests are otherwise skipped
+test-with-filters *args: (apt "git-lfs" "git-crypt")
+    cargo test "$@"
+
 # rustfmt, clippy, ruff, mypy and shellcheck
 lint: (apt "shellcheck" "python3-venv")
     cargo fmt --check
