@@ -22,7 +22,7 @@ impl Worker<'_> {
         self.agent_started();
         // A plain agent's stream is its log.
         let raw = Raw::new((job.call.agent.kind != Kind::Plain).then_some(&job.raw));
-        let mut output = Output { reader, raw, log: &mut self.log, lines: String::new() };
+        let mut output = Output { reader, raw, log: self.log, lines: String::new() };
         let exit = child.follow(job.limits.timeout, job.limits.idle_timeout, self.signals, &mut output);
         let Output { reader, mut lines, .. } = output;
         let (exit, mut reply) = reader.finish(exit, chrono::Utc::now(), &mut lines);
