@@ -68,6 +68,7 @@ impl Prompts {
                    recurs => state.recurs(),
         last_firing => state.task.firing.as_ref().map(|firing| firing.last_answer.as_str()),
         last_answer => handover.answer.as_str(),
+                   answered_in => handover.answered_in,
                    earlier_answers => Serde(&handover.earlier),
                    answers_are_cut => handover.is_cut,
                    missing_servers => Serde(&handover.missing_servers),
