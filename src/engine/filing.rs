@@ -12,6 +12,7 @@ use crate::machine::pipeline::Verdict;
 use crate::machine::{Facts, Loop, Phase};
 use crate::note::{VaultPath, front_matter, name};
 use crate::supervisor::JobRunner;
+use crate::vault::layout::in_inbox;
 use crate::vault::layout::{CONTROL, LOOP_STATE, REPORT, RESULT, STATUS, done_path, ended_folder, live_folder};
 use crate::vault::report;
 use crate::vault::status::StatusFile;
@@ -39,6 +40,14 @@ impl<C: JobRunner> Engine<C> {
     pub(super) fn forget(&mut self, state: &Loop) -> Result<()> {
         let id = &state.id;
         self.vault_state.store.release(id, &state.task.origin)?;
+        // A scheduled note stays where it is, so one that nobody approved must stay a proposal.
+        let proposal = self.vault_state.store.proposal(in_inbox(&state.task.origin))?;
+        if proposal.is_some_and(|it| {
+            state.has_begun()
+                && (state.requests.grants.start == Some(it.digest) || state.task.origin_digest == it.digest)
+        }) {
+            self.vault_state.store.forget_proposal(in_inbox(&state.task.origin))?;
+        }
         self.journal.forget(&self.vault_state.journaled, id)?;
         self.vault_state.journaled.loops.remove(id);
 

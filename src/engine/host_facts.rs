@@ -30,6 +30,7 @@ impl VaultState {
                 host.project_defaults.insert(workdir.clone(), defaults);
             }
         }
+        self.add_proposal(origin, &mut host)?;
         if self.config.rule(in_inbox(origin)).is_some_and(|rule| rule.outside || rule.task) {
             host.author = Author::Stranger;
         }
@@ -37,6 +38,16 @@ impl VaultState {
             host.typed_here = self.store.trusted(origin)?;
         }
         Ok(host)
+    }
+
+    /// A note that an agent wrote has no more rights than that agent's own task.
+    pub(super) fn add_proposal(&self, note: &VaultPath, host: &mut HostFacts) -> io::Result<()> {
+        if let Some(proposal) = self.store.proposal(in_inbox(note))? {
+            let is_strangers = proposal.is_from_stranger || host.author == Author::Stranger;
+            host.author = if is_strangers { Author::Stranger } else { Author::Agent(proposal.author.clone()) };
+            host.proposal = Some(proposal);
+        }
+        Ok(())
     }
 
     pub(super) fn host_facts_with(&self, defaults: Settings, keys: &[&Keys]) -> HostFacts<'_> {
@@ -64,6 +75,7 @@ impl VaultState {
             parallel_per_workdir: config.parallel_per_workdir,
             checks: &config.checks,
             author: Author::Person,
+            proposal: None,
             typed_here: Keys::new(),
             agents: agents.into_iter().map(|name| (name.clone(), self.agent_facts(&name))).collect(),
             workdirs,

@@ -47,7 +47,11 @@ impl<C: JobRunner> Engine<C> {
         }
         let (mut facts, folder) = self.observe(old, live)?;
         let (mut state, mut usage) = (old.clone(), self.vault_state.journaled.usage.clone());
-        let host = self.vault_state.host_facts(&old.task.origin, old.settings.all().into_iter().chain(facts.keys()))?;
+        let mut host =
+            self.vault_state.host_facts(&old.task.origin, old.settings.all().into_iter().chain(facts.keys()))?;
+        if old.task.note.path != old.task.origin {
+            self.vault_state.add_proposal(&old.task.note.path, &mut host)?;
+        }
         let Decision { effects, mut timers, wait } = state.step(&mut usage, &mut facts, &host);
         if let Some(at) = live.recover_at {
             timers.due_by(at);

@@ -63,7 +63,7 @@ impl ApprovalLog {
     }
 
     pub fn close(self) -> (Option<Action>, Vec<Action>) {
-        (self.refusals().into_iter().find(|it| it.is_asked).map(|it| it.action), self.finish())
+        (None, self.finish())
     }
 
     /// Ends a run, with the approvals that it spent.

@@ -80,6 +80,7 @@ impl Gate {
             return Err(Command::new(program).args(args).exec().into());
         }
         order.env = std::env::vars_os().filter(|(name, _)| name != "TMPDIR").collect();
+        order.is_env_whole = true;
         order.env.push(("PATH".into(), self.search_path()?));
         Ok(order.run(&self.folder.join(HOST_SOCKET))?.code)
     }

@@ -83,7 +83,7 @@ impl Handover {
 impl Loop {
     /// The conversation that its next iteration takes up.
     pub fn resumed_session(&self, settings: &Settings) -> Option<&Session> {
-        self.handover.session.as_ref().filter(|_| settings.context == Context::Resume)
+        self.handover.session.as_ref().filter(|_| settings.context == Context::Resume || self.requests.is_answered)
     }
 }
 

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::Loops;
+use super::outcome::Proposal;
 use super::task::Author;
 use super::vault_usage::Ceilings;
 use crate::note::{Key, Keys, Settings};
@@ -24,6 +25,8 @@ pub struct HostFacts<'a> {
     pub checks: &'a BTreeMap<String, String>,
     /// Who wrote the note, as far as its place tells.
     pub author: Author,
+    /// An agent has written the note, so it waits for approval.
+    pub proposal: Option<Proposal>,
     /// The values that were typed for this task on this machine, with `ralph start`.
     pub typed_here: Keys,
     /// Each agent that the task names anywhere; `None` is the default one.

@@ -19,6 +19,7 @@ pub mod loop_usage;
 pub mod outcome;
 pub mod pipeline;
 pub mod proof;
+pub mod refusals;
 pub mod request;
 pub mod schedule;
 pub mod slot;

@@ -7,6 +7,7 @@ use super::Time;
 use super::outcome::Action;
 use super::pipeline::Verdict;
 use super::proof::Dispute;
+use super::refusals::Calls;
 use super::state::Phase;
 use super::status::Status;
 use super::step::{Effect, Flow, Step};
@@ -34,7 +35,7 @@ pub enum Ask {
     },
     Change(Keys),
     Question(String),
-    Action(Action),
+    Action(Calls),
     Review(Limit),
     Dispute(Dispute),
 }
@@ -81,6 +82,10 @@ pub struct Requests {
     /// What the agent is waiting to have asked.
     pub pending_ask: Option<Ask>,
     pub grants: Grants,
+    /// The agent's request has been answered, and it has not run since.
+    pub is_answered: bool,
+    /// The first of the calls that were refused and not put to a person.
+    pub refused: Vec<Action>,
     /// The latest answers, a line each, for the report.
     pub answers: Vec<String>,
 }
@@ -112,9 +117,7 @@ impl Ask {
             Self::Question(question) => {
                 format!("the agent asks: {}", text::one_line(question, 160))
             }
-            Self::Action(action) => {
-                format!("the agent wants to use {}: {}", action.tool, text::one_line(&action.in_words(), 160))
-            }
+            Self::Action(calls) => calls.summary(),
             Self::Dispute(dispute) => dispute.summary(),
             Self::Review(Limit::Failures) => {
                 format!("it failed {FAILURES_IN_A_ROW} times in a row")
@@ -141,9 +144,13 @@ impl Step<'_> {
         match std::mem::take(&mut self.facts.answer) {
             Answer::Pending => {}
             Answer::BeingTyped(until) => self.decision.timers.due_by(until),
-            Answer::Corrected { mut actions, always, text } => {
+            Answer::Corrected { actions, always, text } => {
                 let text = format!("I have corrected the call. Make it as it is approved, not as you had it. {text}");
-                return Some(self.settle(Ask::Action(actions.remove(0)), true, always, text.trim_end()));
+                let mut ask = request.ask;
+                if let Ask::Action(calls) = &mut ask {
+                    calls.correct(actions);
+                }
+                return Some(self.settle(ask, true, always, text.trim_end()));
             }
             Answer::Unposted => return Some(self.emit(Effect::PostRequest)),
             Answer::Altered => {
@@ -181,8 +188,11 @@ impl Step<'_> {
         let (state, settings) = (&self.state, self.settings());
         let pending = state.settings.pending.clone();
         let digest = state.task.note.identity?.digest;
-        let needs_approval = settings.requires_approval && state.requests.grants.start != Some(digest);
-        if !state.has_begun() && (needs_approval || !pending.is_empty()) {
+        let is_unapproved = state.requests.grants.start != Some(digest);
+        let needs_approval = (settings.requires_approval || self.host.proposal.is_some()) && is_unapproved;
+        // Another loop's agent may rewrite a note after its own work has begun.
+        let is_rewritten = is_unapproved && self.host.proposal.as_ref().is_some_and(|it| it.digest == digest);
+        if is_rewritten || (!state.has_begun() && (needs_approval || !pending.is_empty())) {
             Some(Ask::Start { digest, pending })
         } else if !pending.is_empty() {
             Some(Ask::Change(pending))
@@ -227,13 +237,13 @@ impl Step<'_> {
             }
             (Ask::Change(_), true) => state.settings.approve_pending(),
             (Ask::Change(_), false) => state.settings.pending.clear(),
-            (Ask::Question(_), _) => state.requests.pending_ask = None,
-            (Ask::Action(action), _) => {
-                state.requests.pending_ask = None;
+            (Ask::Question(_), _) => state.requests.take_answer(),
+            (Ask::Action(calls), _) => {
+                state.requests.take_answer();
                 match (approved, always) {
-                    (true, true) => state.requests.grants.always.push(action),
-                    (true, false) => state.requests.grants.once.push(action),
-                    (false, _) => state.requests.grants.rejected.push(action),
+                    (true, true) => state.requests.grants.always.extend(calls.actions().cloned()),
+                    (true, false) => state.requests.grants.once.extend(calls.actions().cloned()),
+                    (false, _) => state.requests.grants.rejected.extend(calls.actions().cloned()),
                 }
             }
             (Ask::Dispute(dispute), true) => return self.settle_dispute(&dispute),
@@ -250,7 +260,9 @@ impl Step<'_> {
     /// Keeps an answer for later prompts, each of which starts without memory.
     fn pass_on(&mut self, ask: &Ask, word: &str, typed: &str) {
         let reply = match ask {
-            Ask::Question(question) => format!("You asked: {question}\nThe user {word} it."),
+            Ask::Question(question) | Ask::Action(Calls { question: Some(question), .. }) => {
+                format!("You asked: {question}\nThe user {word} it.")
+            }
             _ if typed.is_empty() => return,
             _ => format!("The user {word} this request: {}.", ask.summary()),
         };

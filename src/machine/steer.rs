@@ -13,9 +13,9 @@ const LONGEST_AWAY: TimeDelta = TimeDelta::hours(24);
 
 impl Step<'_> {
     pub(super) fn take_gestures(&mut self) {
-        // A rule that was added meanwhile can make the note a stranger's.
-        if self.host.author == Author::Stranger {
-            self.state.task.author = Author::Stranger;
+        // A rule that was added meanwhile can make the note a stranger's, and an agent can have rewritten it.
+        if self.host.author != Author::Person && self.state.task.author != Author::Stranger {
+            self.state.task.author.clone_from(&self.host.author);
         }
         self.follow_note();
         self.take_orders();

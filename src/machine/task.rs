@@ -40,6 +40,8 @@ pub enum Author {
     Person,
     /// The note is, or once was, a message from outside.
     Stranger,
+    /// The guarded agent of the loop with this id.
+    Agent(String),
     /// A person's note, fired by its schedule.
     Schedule,
 }

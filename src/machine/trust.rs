@@ -12,8 +12,11 @@ impl HostFacts<'_> {
     /// Whether this value, found in the vault, has to be approved before it is used.
     pub fn needs_approval(&self, key: Key, value: &str, author: &Author) -> bool {
         let is_allowed = match (key.trust(), author) {
+            (Trust::Free, Author::Agent(_)) => {
+                !key.loosens(&self.defaults, &self.settings(&[&[(key, value.into())].into()]))
+            }
             (Trust::Free, _) => true,
-            (Trust::Condition | Trust::Personal, Author::Stranger) => false,
+            (Trust::Condition | Trust::Personal, Author::Stranger | Author::Agent(_)) => false,
             (Trust::Condition, _) => self.checks.contains_key(value),
             (Trust::Personal, _) => true,
             (Trust::Approved, _) => false,
@@ -21,7 +24,7 @@ impl HostFacts<'_> {
             (Trust::Workdir, Author::Person | Author::Schedule) => self.is_known_workdir(value),
             (Trust::Agent, Author::Person | Author::Schedule) => true,
             (Trust::Reviewer, Author::Person | Author::Schedule) => value != NO_REVIEWER,
-            (Trust::Workdir | Trust::Agent | Trust::Reviewer, Author::Stranger) => false,
+            (Trust::Workdir | Trust::Agent | Trust::Reviewer, Author::Stranger | Author::Agent(_)) => false,
         };
         !(is_allowed || key.is_blank(value) || self.was_typed_here(key, value))
     }

@@ -168,6 +168,14 @@ define_keys! {
         trust: Approved,
         loosens: changed,
     }
+    Allow {
+        allow: Vec<String> = Vec::new(),
+        help: "A tool or a host that needs no approval, or `web` for all pages; may be repeated",
+        form: List("NAME"),
+        parse: |text| Ok(text.split([',', '\n']).map(str::trim).filter(|name| !name.is_empty()).map(Into::into).collect()),
+        trust: Approved,
+        loosens: |old, new| new.iter().any(|name| !old.contains(name)),
+    }
     Checkpoints {
         checkpoints: bool = true,
         help: "Record the workdir around each iteration, so that it can be undone [default: true]",

@@ -36,8 +36,9 @@ const STREAMS: usize = 4;
 pub struct Order {
     pub argv: Vec<OsString>,
     pub folder: OsString,
-    /// Added to the server's own.
+    /// Added to the server's own, unless it is whole.
     pub env: Vec<(OsString, OsString)>,
+    pub is_env_whole: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -54,7 +55,7 @@ impl Order {
     /// For the current folder.
     pub fn new(argv: impl IntoIterator<Item = impl Into<OsString>>) -> io::Result<Self> {
         let argv = argv.into_iter().map(Into::into).collect();
-        Ok(Self { argv, folder: std::env::current_dir()?.into(), env: Vec::new() })
+        Ok(Self { argv, folder: std::env::current_dir()?.into(), env: Vec::new(), is_env_whole: false })
     }
 
     /// `streams` are input, output and errors. A fourth is read to its end after the client has gone,
@@ -142,6 +143,9 @@ fn answer(mut client: UnixStream, has_other_processes: fn() -> bool) -> Result<(
     let (program, args) = order.argv.split_first().context("there is no program")?;
     let mut complaints = File::from(errors.try_clone()?);
     let mut command = Command::new(program);
+    if order.is_env_whole {
+        command.env_clear();
+    }
     command.args(args).current_dir(&order.folder).envs(order.env).env("PWD", &order.folder).process_group(0);
     let spawned = command.stdin(input).stdout(output).stderr(errors).spawn();
     drop(command);

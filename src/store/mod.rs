@@ -10,12 +10,14 @@
 //! location.json         where the vault was last seen, so that a move is followed
 //! watcher.log           the log of the watcher, its supervisors and the gate
 //! trusted/              what was typed here with `ralph start`
+//! proposals/            which notes in the inbox agents wrote
 //! ```
 
 mod checkpoints;
 mod history;
 mod journal;
 mod location;
+mod proposals;
 mod results;
 mod retention;
 

@@ -80,6 +80,7 @@ impl Host {
             parallel_per_workdir: NonZeroUsize::MIN,
             checks: &self.checks,
             author: Author::Person,
+            proposal: None,
             typed_here: self.typed_here.clone(),
             agents: [(None, agent("claude", true)), (Some("plain".into()), agent("plain", false))].into(),
             workdirs: workdirs.map(|path| (path.into(), Ok(folder(path)))).into(),

@@ -99,7 +99,7 @@ fn assess_task(candidate: &Candidate, note: &Note, host: &HostFacts) -> InboxEnt
             host.needs_approval(key, value, &author)
                 && !recurrence.as_ref().is_some_and(|it| it.has_approved(key, value))
         };
-        let asks = settings.requires_approval || note.keys.iter().any(needs_approval);
+        let asks = settings.requires_approval || host.proposal.is_some() || note.keys.iter().any(needs_approval);
         InboxEntry::new(Standing::Queued(
             Lane::new(&settings, asks),
             Rank::new(&settings, next.unwrap_or(file.modified), path),

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 /// A tool call, exactly as a person is shown it and as an approval covers it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Action {
     pub tool: String,
     /// A shell command as typed, or another tool's arguments.

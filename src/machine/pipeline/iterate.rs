@@ -3,7 +3,7 @@
 use super::{Claim, Claimant, Stage};
 use crate::machine::claim::Promise;
 use crate::machine::outcome::{Exit, Interruption, Iteration, JobResult, Outcome, Trouble};
-use crate::machine::request::Ask;
+use crate::machine::refusals;
 use crate::machine::slot::Slot;
 use crate::machine::step::{Effect, Flow, Step};
 
@@ -43,11 +43,12 @@ impl Step<'_> {
 
     /// `verify` is the check that the job ran.
     pub(super) fn iterated(&mut self, output: Result<Box<Iteration>, Interruption>, verify: &Option<String>) -> Flow {
+        let is_held = output.as_ref().is_ok_and(|iteration| refusals::holds_claim(&iteration.reply));
         let (promised, check) = match output {
             Ok(iteration) => {
                 let check = iteration.check.clone().filter(|_| *verify == self.settings().verify);
                 let promised = iteration.signals.promise == Promise::Given;
-                self.take_iteration(*iteration, self.is_claimed(promised));
+                self.take_iteration(*iteration, self.is_claimed(promised) && !is_held);
                 (promised, check)
             }
             Err(Interruption::Lost) => {
@@ -59,7 +60,7 @@ impl Step<'_> {
         };
         let claim = Claim::by(Claimant::Agent);
         match check {
-            _ if !self.is_claimed(promised) => self.drop_claim(),
+            _ if is_held || !self.is_claimed(promised) => self.drop_claim(),
             Some(check) => self.checked(claim, check),
             None => self.prove(claim, None),
         }
@@ -76,8 +77,8 @@ impl Step<'_> {
         let stall_after = self.settings().stall_after;
         let state = &mut *self.state;
         let number = state.usage.iteration;
+        state.requests.take_run(&reply, signals.question, !is_claimed && has_changed == Some(false));
         state.handover.session = reply.session;
-        state.requests.pending_ask = reply.wanted.map(Ask::Action).or(signals.question.map(Ask::Question));
         if state.requests.pending_ask.is_none() || is_claimed {
             state.usage.stall.record(has_changed, check.as_ref(), stall_after);
         } else {

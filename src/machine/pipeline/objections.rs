@@ -133,7 +133,7 @@ impl Step<'_> {
 
     /// The doubts that no step of the proof raises.
     pub(super) fn other_doubts(&self, changes: &Changes) -> Vec<String> {
-        let mut doubts = Vec::new();
+        let mut doubts = Vec::from_iter(self.state.requests.doubt());
         if changes.branch.as_ref().is_some_and(|branch| branch.diffstat.trim().is_empty()) {
             doubts.push("Its branch has no change.".into());
         }

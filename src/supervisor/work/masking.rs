@@ -23,7 +23,8 @@ fn texts(result: &mut JobResult) -> Vec<&mut String> {
             output(&mut it.setup).chain(it.start.iter_mut().flat_map(|start| &mut start.remarks)).collect()
         }
         JobResult::Iterated(it) => {
-            let words = [&mut it.reply.answer, &mut it.reply.errors];
+            let reasons = it.reply.refused.iter_mut().map(|refusal| &mut refusal.why);
+            let words = [&mut it.reply.answer, &mut it.reply.errors].into_iter().chain(reasons);
             output(&mut it.check).chain(words).chain(&mut it.commits).chain(&mut it.signals.question).collect()
         }
         JobResult::Audited(it) => {

@@ -5,10 +5,12 @@ use itertools::Itertools;
 use crate::machine::Loop;
 use crate::machine::claim::Promise;
 use crate::machine::outcome::{Audit, Check, Exit, Iteration, JobResult, Outcome, Review, Trouble};
+use crate::machine::refusals;
 use crate::text;
 use crate::text::markdown::{block, inline};
 use crate::vault::status::dollars;
 
+const REFUSED_BYTES: usize = 2048;
 const BARS_SHOWN: usize = 30;
 
 /// Only numbers and fixed words go into the diagram, so nothing in it needs escaping.
@@ -81,18 +83,22 @@ pub fn replies(state: &Loop) -> String {
 
 fn iteration(iteration: &Iteration, took: &str) -> String {
     let Iteration { exit, reply, signals, .. } = iteration;
+    let refused = refusals::all(reply);
     let facts = [
         Some(took.into()),
         dollars(reply.usage.cost_usd).map(|cost| inline(&cost)),
         (*exit != Exit::Code(0)).then(|| inline(&format!("the agent {exit}"))),
         reply.trouble.and_then(trouble).map(Into::into),
-        (reply.wanted.is_some() || signals.question.is_some()).then(|| "ended to ask".into()),
+        (refused.iter().any(|it| it.is_asked) || signals.question.is_some()).then(|| "ended to ask".into()),
         (signals.promise == Promise::Given).then(|| "gave its promise".into()),
     ];
     let has_failed = *exit != Exit::Code(0) || reply.trouble.is_some();
-    let texts =
-        [Some(&reply.answer), reply.wanted.as_ref().map(|action| &action.input), has_failed.then_some(&reply.errors)];
+    let texts = [Some(&reply.answer), has_failed.then_some(&reply.errors)];
     let blocks = texts.into_iter().flatten().filter(|text| !text.is_empty()).map(|text| format!("\n{}\n", block(text)));
+    let blocks = blocks.chain(refused.iter().map(|it| {
+        let call = text::spelt_out(&text::tail(&it.action.in_words(), REFUSED_BYTES));
+        format!("\nRefused ({}): {}.\n\n{}\n", inline(&it.action.tool), inline(&it.why), block(&call))
+    }));
     let result = iteration.check.as_ref().map(|result| format!("\n{}", check("The check", result)));
     format!("{}\n{}", facts.iter().flatten().join(" · "), blocks.chain(result).join(""))
 }

@@ -152,7 +152,9 @@ impl AnsweredNote {
             _ if !self.is_whole => Answer::Pending,
             _ if !approves => Answer::Rejected { text },
             Some(ask) if !shows(&request, &RequestNote::subject(ask)) => match ask {
-                Ask::Action(action) if let Some(actions) = call::read_back(&[action], &request) => {
+                Ask::Action(calls)
+                    if let Some(actions) = call::read_back(&Vec::from_iter(calls.actions()), &request) =>
+                {
                     Answer::Corrected { actions, always, text }
                 }
                 _ => Answer::Altered,

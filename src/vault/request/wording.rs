@@ -6,6 +6,7 @@ use serde_json::json;
 use super::call::{self, exactly};
 use super::{ANSWER_HEADING, BACKLOG};
 use crate::machine::Loop;
+use crate::machine::refusals::Calls;
 use crate::machine::request::{Ask, Limit};
 use crate::machine::task::Author;
 use crate::note::{Keys, Settings, front_matter};
@@ -47,7 +48,7 @@ impl RequestNote {
             Ask::Start { pending, .. } | Ask::Change(pending) if !pending.is_empty() => listed(pending),
             Ask::Question(question) => block(question),
             Ask::Dispute(dispute) => block(dispute.evidence()),
-            Ask::Action(action) => call::show(action),
+            Ask::Action(calls) => calls.actions().map(call::show).join("\n\n"),
             _ => String::new(),
         }
     }
@@ -71,10 +72,13 @@ impl RequestNote {
         let is_stranger = if state.task.author == Author::Stranger { " It is a stranger's message." } else { "" };
         match ask {
             Ask::Start { pending, .. } => {
-                let why = if pending.is_empty() {
-                    "requires approval before it starts."
-                } else {
-                    "wants to run with the settings below, which this host does not know."
+                let why = match (&state.task.author, pending.is_empty()) {
+                    (Author::Agent(author), true) => format!("was written by the agent of {}.", inline(author)),
+                    (Author::Agent(author), false) => {
+                        format!("was written by the agent of {}, and wants the settings below.", inline(author))
+                    }
+                    (_, true) => "requires approval before it starts.".into(),
+                    (_, false) => "wants to run with the settings below, which this host does not know.".into(),
                 };
                 note(
                     "Start this task?",
@@ -97,15 +101,16 @@ impl RequestNote {
                 "it goes on, with the answer that you type at the end.",
                 "it is told so, and goes on without.",
             ),
-            Ask::Action(action) => note(
-                "Allow this action?",
-                format!(
-                    "While working on {task}, the agent tried this with its {} tool. It has not happened.{is_stranger}",
-                    inline(&action.tool)
-                ),
+            Ask::Action(calls) => note(
+                if calls.refused.len() > 1 { "Allow these actions?" } else { "Allow this action?" },
+                format!("While working on {task}, {}{is_stranger}", refused(calls)),
                 &format!(
                     "it may do exactly this, once{}. Tick `always` too to allow it for the rest of this loop.",
-                    if action.fields().is_empty() { "" } else { ", with any correction that you make above" }
+                    if calls.actions().all(|it| it.fields().is_empty()) {
+                        ""
+                    } else {
+                        ", with any correction that you make above"
+                    }
                 ),
                 "it is told so, and goes on without it.",
             ),
@@ -174,6 +179,20 @@ impl RequestNote {
             parts.iter().map(|part| part.trim_end()).filter(|part| !part.is_empty()).join("\n\n")
         )
     }
+}
+
+/// Which tools the agent tried and why they were refused, up to where the calls are shown.
+fn refused(calls: &Calls) -> String {
+    let tools = calls.refused.iter().map(|it| inline(&it.action.tool)).unique().join(" and ");
+    let reasons = calls.refused.iter().map(|it| inline(&text::one_line(&it.why, 300))).unique().join("; ");
+    let mut lead = format!("the agent tried this with its {tools} tool. It was refused: {reasons}.");
+    if let Some(question) = &calls.question {
+        lead += &format!(" It asks: {}", inline(&text::one_line(question, EXCERPT_CHARS)));
+    }
+    if let Some(line) = calls.allow_line() {
+        lead += &format!(" To let all such calls through, give the note the line {}.", inline(&line));
+    }
+    lead
 }
 
 fn renewal(limit: Limit, allowance: &Settings, ceiling: u32) -> String {

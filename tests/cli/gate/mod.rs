@@ -1,6 +1,7 @@
 //! The gate and the sandbox, reached through a stand-in for Claude Code.
 
 mod format_1;
+mod requests;
 mod rulings;
 mod walls;
 
