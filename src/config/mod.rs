@@ -36,10 +36,10 @@ pub struct Config {
     /// Values for the keys of the notes that work in a folder, which counts as one of the `workdirs`.
     pub projects: BTreeMap<PathBuf, Defaults>,
     /// How many loops work at once.
-    #[serde(deserialize_with = "rule::number")]
+    #[serde(deserialize_with = "note::number")]
     pub parallel: NonZeroUsize,
     /// How many of them share a workdir.
-    #[serde(deserialize_with = "rule::number")]
+    #[serde(deserialize_with = "note::number")]
     pub parallel_per_workdir: NonZeroUsize,
     /// The wait after a failed iteration or an outage. It doubles up to 5 minutes.
     pub retry_delay: Parsed<Span>,
@@ -83,9 +83,9 @@ pub enum Launcher {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Retention {
-    #[serde(deserialize_with = "rule::number")]
+    #[serde(deserialize_with = "note::number")]
     pub days: u16,
-    #[serde(deserialize_with = "rule::number")]
+    #[serde(deserialize_with = "note::number")]
     pub megabytes: u32,
 }
 

@@ -153,21 +153,6 @@ impl<'de, T: FromStr<Err = String>> Deserialize<'de> for Parsed<T> {
     }
 }
 
-/// A whole number, also in quotes.
-pub fn number<'de, D: Deserializer<'de>, T: FromStr<Err: fmt::Display>>(deserializer: D) -> Result<T, D::Error> {
-    struct Number<T>(T);
-
-    impl<T: FromStr<Err: fmt::Display>> FromStr for Number<T> {
-        type Err = String;
-
-        fn from_str(text: &str) -> Result<Self, String> {
-            text.trim().parse().map(Self).map_err(|fault| format!("`{text}` will not do: {fault}"))
-        }
-    }
-
-    Parsed::<Number<T>>::deserialize(deserializer).map(|parsed| parsed.0.0)
-}
-
 fn scalar_schema() -> Schema {
     json_schema!({"type": ["string", "number", "boolean", "null"]})
 }

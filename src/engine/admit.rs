@@ -41,7 +41,7 @@ impl<C: JobRunner> Engine<C> {
             state.task.away.is_some()
                 && state.task.note.identity.zip(new.identity).is_some_and(|(own, new)| own.resembles(new))
         });
-        if let Standing::Held(reason) | Standing::AlreadyRun(reason) = &new.standing
+        if let Standing::Held(reason) | Standing::Done(reason) | Standing::AlreadyRun(reason) = &new.standing
             && old.as_ref().is_none_or(|old| old.standing != new.standing)
         {
             self.notices.push(Notice::Said(format!("{path} is held: {reason}")));

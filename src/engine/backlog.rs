@@ -22,7 +22,10 @@ impl VaultState {
         self.read_notes(now);
         let entries = std::mem::take(&mut self.inbox).entries;
         let tasks = entries.iter().filter(|(_, entry)| {
-            !matches!(entry.standing, Standing::Held(_) | Standing::AlreadyRun(_) | Standing::Ignored(_))
+            !matches!(
+                entry.standing,
+                Standing::Held(_) | Standing::Done(_) | Standing::AlreadyRun(_) | Standing::Ignored(_)
+            )
         });
         let keys = entries.iter().filter_map(|(path, entry)| Some(backlog_key(path, entry.identity?.digest)));
         let record = Record {

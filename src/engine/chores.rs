@@ -16,6 +16,8 @@ use crate::vault::request::{self, BACKLOG};
 
 /// A sync tool cannot keep up with a file that changes more often.
 const DASHBOARD_PACE: TimeDelta = TimeDelta::seconds(5);
+/// So that a watcher that has died shows even when there is nothing to do.
+const DASHBOARD_RENEWAL: TimeDelta = TimeDelta::minutes(55);
 const FINISHED_SHOWN: usize = 10;
 
 #[derive(Default)]
@@ -27,11 +29,13 @@ pub struct Chores {
     pub backlog_at: Option<Time>,
     dashboard_at: Option<Time>,
     dashboard_written: Time,
+    renewed_at: Time,
+    is_renewal_due: bool,
 }
 
 impl Chores {
     pub fn all_due(now: Time) -> Self {
-        Self { mend_at: Some(now), dashboard_at: Some(now), ..Self::default() }
+        Self { mend_at: Some(now), dashboard_at: Some(now), renewed_at: now, ..Self::default() }
     }
 
     pub fn mark_dirty(&mut self) {
@@ -150,12 +154,24 @@ impl<C: JobRunner> Engine<C> {
         Ok(())
     }
 
+    /// Gives the dashboard today's time if it is getting old. Returns when to call this again.
+    pub fn renew_dashboard(&mut self) -> Time {
+        if (self.now - self.chores.renewed_at).abs() >= DASHBOARD_RENEWAL {
+            self.chores.renewed_at = self.now;
+            self.chores.is_renewal_due = true;
+            self.chores.outdate_dashboard(self.now);
+        }
+        self.chores.renewed_at + DASHBOARD_RENEWAL
+    }
+
     /// Rewrites the dashboard, if it would say anything new.
     pub fn write_dashboard(&mut self, is_watching: bool) -> Result<()> {
         let vault_state = &self.vault_state;
         let ended = vault_state.store.recent_history(&vault_state.vault, FINISHED_SHOWN)?;
         let body = dashboard::body(&vault_state.overview(self.now)?, &ended, is_watching);
-        if !vault_state.vault.read(DASHBOARD)?.is_some_and(|old| old.bytes.ends_with(body.as_bytes())) {
+        if std::mem::take(&mut self.chores.is_renewal_due)
+            || !vault_state.vault.read(DASHBOARD)?.is_some_and(|old| old.bytes.ends_with(body.as_bytes()))
+        {
             vault_state.vault.replace(DASHBOARD, dashboard::page(&body, self.now))?;
             self.chores.dashboard_written = self.now;
         }

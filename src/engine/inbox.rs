@@ -4,7 +4,7 @@ use std::io;
 
 use super::VaultState;
 use super::lookups::Lookups;
-use crate::disk::FileKind;
+use crate::disk::{FileKind, FolderEntry};
 use crate::log::OrLog;
 use crate::machine::LoopId;
 use crate::machine::Time;
@@ -75,6 +75,9 @@ impl VaultState {
         };
         let (note, file) = (Note::of_file(path, &content.bytes), content.facts());
         let mut entry = self.assess(path, file, &note, now).unwrap_or_else(|error| InboxEntry::unreadable(&error, now));
+        if self.is_synced() {
+            self.inbox.typing.suspect_delivery(path, &file);
+        }
         self.inbox.typing.delay(path, &file, &note, &mut entry, self.config.typing_pause(), now);
         if let Some(recurrence) = entry.recurrence.take() {
             self.has_unsaved_schedules |= self.schedules.put(path, *recurrence);
@@ -146,15 +149,23 @@ impl VaultState {
     fn fate(&self, task: &str) -> io::Result<Fate> {
         Ok(if self.inbox.is_open(task, &self.journaled.loops) {
             Fate::Open
+        } else if self.inbox.is_marked_done(task) {
+            Fate::InDone
         } else if let Some(result) = self.last_result_named(task)? {
             Fate::Ended(Box::new(self.as_inherited(result)?))
         } else if let Some(result) = LoopId::parse(task).map_or(Ok(None), |id| self.result_by_id(&id))? {
             Fate::Ended(Box::new(self.as_inherited(result)?))
-        } else if self.vault.exists(&format!("{DONE}/{}.md", name::stem(task)))? {
+        } else if self.lies_in_done(task)? {
             Fate::InDone
         } else {
             Fate::Unknown
         })
+    }
+
+    fn lies_in_done(&self, task: &str) -> io::Result<bool> {
+        let has_its_name = |entry: &FolderEntry| name::task_name(&entry.name) == name::task_name(task);
+        Ok(self.vault.exists(&format!("{DONE}/{}.md", name::stem(task)))?
+            || (name::is_ticket(task) && self.vault.list(DONE)?.iter().any(has_its_name)))
     }
 
     /// The host's index knows only what ran here. The history came along from wherever the vault was.

@@ -20,6 +20,7 @@ pub struct Lookups {
     vault_repository: Cache<(), Result<Option<PathBuf>, String>>,
     agents: Cache<Option<String>, Result<AgentFacts, String>>,
     inner_vaults: Cache<String, bool>,
+    is_synced: Cache<(), bool>,
     history: RefCell<Option<Vec<LoopId>>>,
 }
 
@@ -69,6 +70,11 @@ impl VaultState {
     pub(super) fn agent_facts(&self, name: &Option<String>) -> Result<AgentFacts, String> {
         let look = || self.config.agent_facts(name.as_deref(), &self.has_program);
         self.lookups.cached(&self.lookups.agents, name.clone(), look)
+    }
+
+    /// Whether Syncthing has marked the vault as one of its folders.
+    pub(super) fn is_synced(&self) -> bool {
+        self.lookups.cached(&self.lookups.is_synced, (), || self.vault.exists(".stfolder").unwrap_or(false))
     }
 
     /// Whether a path in `Needs_Action/` lies in another vault, whose notes and reports are its own.

@@ -104,7 +104,9 @@ impl VaultState {
                 _ if let Some(reason) = deadlocks.get(path.as_str()) => (&mut overview.held, reason.clone()),
                 Standing::After(open) => (&mut overview.queued, format!("after {}", open.join(", "))),
                 Standing::Later(reason) => (&mut overview.queued, reason.clone()),
-                Standing::Held(reason) | Standing::AlreadyRun(reason) => (&mut overview.held, reason.clone()),
+                Standing::Held(reason) | Standing::Done(reason) | Standing::AlreadyRun(reason) => {
+                    (&mut overview.held, reason.clone())
+                }
                 Standing::Backlog => {
                     (&mut overview.held, format!("it was here before Ralph, and waits for approval of the {BACKLOG}"))
                 }

@@ -10,7 +10,7 @@ use minijinja::{Environment, UndefinedBehavior, context};
 use super::VaultState;
 use crate::machine::Loop;
 use crate::machine::task::Author;
-use crate::note::{Note, Settings, front_matter};
+use crate::note::{Note, Settings, front_matter, links};
 use crate::text::{self, markdown};
 use crate::vault::layout::{DONE, in_inbox};
 
@@ -42,47 +42,50 @@ impl Prompts {
         let path = |path: &str| vault_state.vault.path(path).display().to_string();
         let rule = vault_state.config.rule(crate::vault::layout::in_inbox(&state.task.origin));
         // It has a stranger's rights, but its words are the user's.
-        let is_users_follow_up = settings.continues.is_some() && !note.outside && rule.is_none_or(|rule| !rule.outside);
+        let is_users_follow_up =
+            settings.continues.is_some() && !note.outside && rule.is_none_or(|rule| !rule.outside && !rule.task);
+        let linked = vault_state.vault.linked_files(&state.task.note.path, &links::in_text(&note.text))?;
         let handover = &state.handover;
         let values = context! {
-                   note => front_matter::without_settings(&note.text),
-                   task => path(&state.task.note.path),
-                   outside => state.task.author == Author::Stranger && !is_users_follow_up,
-                   instructions => vault_state.instructions(state)?,
-                   iteration => state.usage.iteration,
-                   max_iterations => settings.max_iterations,
-                   remembers => state.task.conversation.is_some() || state.resumed_session(settings).is_some(),
-                   promise => settings.completion_promise.as_str(),
-                   done_when => settings.done_when.as_deref(),
-                   watch_file => settings.watch_file.as_deref().map(path),
-                   done => path(DONE),
-                   done_folder => path(&settings.done_folder),
-                   branch => state.place().and_then(|place| place.repository()).map(|_| format!("ralph/{}", state.id)),
-                   workdir => workdir.display().to_string(),
-                   repository => state.place().and_then(|place| place.repository()).map(|path| path.display().to_string()),
-                   base => handover.base.as_deref(),
-                   commits => handover.commits.as_str(),
-                   remarks => Serde(&handover.remarks),
-                   check => settings.verify.as_deref().map(|check| vault_state.config.command(check)),
-                   predecessors => Serde(&state.task.inherited),
-                   recurs => state.recurs(),
-        last_firing => state.task.firing.as_ref().map(|firing| firing.last_answer.as_str()),
-        last_answer => handover.answer.as_str(),
-                   answered_in => handover.answered_in,
-                   earlier_answers => Serde(&handover.earlier),
-                   answers_are_cut => handover.is_cut,
-                   missing_servers => Serde(&handover.missing_servers),
-                   mishap => handover.last_error.as_deref(),
-                   near_miss => handover.near_miss,
-                   objection => state.proof.objection.as_deref(),
-            false_claim => handover.false_claim,
-                   check_passed => handover.check.as_ref().map(|check| check.passed()),
-                   check_output => handover.check.as_ref().map(|check| check.output.as_str()),
-                   approved => Serde([&state.requests.grants.once[..], &state.requests.grants.always].concat()),
-                   rejected => Serde(&state.requests.grants.rejected),
-                   replies => Serde(&handover.replies),
-                   guidance => state.steering.guidance.as_str(),
-               };
+                          note => front_matter::without_settings(&note.text),
+                          task => path(&state.task.note.path),
+                          outside => state.task.author == Author::Stranger && !is_users_follow_up,
+                          instructions => vault_state.instructions(state)?,
+                          iteration => state.usage.iteration,
+                          max_iterations => settings.max_iterations,
+                          remembers => state.task.conversation.is_some() || state.resumed_session(settings).is_some(),
+                          promise => settings.completion_promise.as_str(),
+                          done_when => settings.done_when.as_deref(),
+                          watch_file => settings.watch_file.as_deref().map(path),
+                          done => path(DONE),
+                          done_folder => path(&settings.done_folder),
+                          branch => state.place().and_then(|place| place.repository()).map(|_| format!("ralph/{}", state.id)),
+                          workdir => workdir.display().to_string(),
+                          repository => state.place().and_then(|place| place.repository()).map(|path| path.display().to_string()),
+                          base => handover.base.as_deref(),
+                          commits => handover.commits.as_str(),
+                          remarks => Serde(&handover.remarks),
+                          check => settings.verify.as_deref().map(|check| vault_state.config.command(check)),
+                          predecessors => Serde(&state.task.inherited),
+                          links => Serde(linked.iter().map(|file| path(file)).collect::<Vec<_>>()),
+        recurs => state.recurs(),
+               last_firing => state.task.firing.as_ref().map(|firing| firing.last_answer.as_str()),
+               last_answer => handover.answer.as_str(),
+                          answered_in => handover.answered_in,
+                          earlier_answers => Serde(&handover.earlier),
+                          answers_are_cut => handover.is_cut,
+                          missing_servers => Serde(&handover.missing_servers),
+                          mishap => handover.last_error.as_deref(),
+                          near_miss => handover.near_miss,
+                          objection => state.proof.objection.as_deref(),
+                   false_claim => handover.false_claim,
+                          check_passed => handover.check.as_ref().map(|check| check.passed()),
+                          check_output => handover.check.as_ref().map(|check| check.output.as_str()),
+                          approved => Serde([&state.requests.grants.once[..], &state.requests.grants.always].concat()),
+                          rejected => Serde(&state.requests.grants.rejected),
+                          replies => Serde(&handover.replies),
+                          guidance => state.steering.guidance.as_str(),
+                      };
         Ok(self.0.get_template(NAME)?.render(values)?)
     }
 }

@@ -114,7 +114,7 @@ impl VaultState {
         let why_no_task = self.why_no_task(path);
         let (held, next) = match entry.standing {
             _ if why_no_task.is_some() => (why_no_task.map(Into::into), None),
-            Standing::Held(reason) | Standing::AlreadyRun(reason) => (Some(reason), None),
+            Standing::Held(reason) | Standing::Done(reason) | Standing::AlreadyRun(reason) => (Some(reason), None),
             Standing::Scheduled { next, .. } => (None, Some(next)),
             _ => (None, entry.recurrence.map(|_| now)),
         };

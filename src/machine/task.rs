@@ -30,6 +30,9 @@ pub struct Task {
     /// Present if the note has a schedule.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub firing: Option<Firing>,
+    /// Its note speaks of all of `Needs_Action/`.
+    #[serde(default)]
+    pub names_the_inbox: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -89,6 +92,7 @@ impl Task {
             conversation: note.conversation.clone(),
             inherited: Vec::new(),
             firing: None,
+            names_the_inbox: super::inbox::names_the_inbox(note),
         }
     }
 

@@ -4,7 +4,6 @@ use pulldown_cmark::{Event, Options, Parser};
 use serde::{Deserialize, Serialize};
 
 use super::Note;
-use super::front_matter::FrontMatter;
 use crate::text;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -33,9 +32,5 @@ impl Note {
     pub fn wording(&self) -> u64 {
         let unticked = self.body().replace("[x]", "[ ]").replace("[X]", "[ ]");
         text::digest(unticked.split_whitespace().collect::<Vec<_>>().join(" "))
-    }
-
-    fn body(&self) -> &str {
-        FrontMatter::of(&self.text).map_or(&self.text, |front| front.body)
     }
 }

@@ -59,6 +59,12 @@ impl<'a> FrontMatter<'a> {
         entries.find_map(|entry| entry.value(true).ok().flatten())
     }
 
+    /// The same, read as a setting would be: the items of a list have a line each.
+    pub fn value(&self, key: &str) -> Option<String> {
+        let mut entries = self.entries.iter().filter(|entry| same_key(entry.key, key));
+        entries.find_map(|entry| entry.value(false).ok().flatten())
+    }
+
     /// The settings that have one good value, and what is wrong with the others.
     pub fn keys(&self) -> (Keys, Keys) {
         let (mut keys, mut faults) = (Keys::new(), Keys::new());

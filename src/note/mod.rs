@@ -3,8 +3,10 @@
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
 
 mod checklist;
+mod foreign;
 pub mod front_matter;
 mod key;
+pub mod links;
 pub mod litter;
 pub mod name;
 pub mod path;
@@ -18,7 +20,7 @@ pub use key::{Form, Keys, Trust};
 pub use path::VaultPath;
 pub use schedule::Schedule;
 pub use table::{Key, NO_SETUP, Settings};
-pub use value::{Budget, Context, NotBefore, Priority, boolean, duration};
+pub use value::{Budget, Context, NotBefore, Priority, boolean, duration, number};
 
 use crate::text;
 use front_matter::FrontMatter;
@@ -40,6 +42,10 @@ pub struct Note {
     pub conversation: Option<String>,
     /// Why its author does not want it started.
     pub on_hold: Option<String>,
+    /// It is marked as done, so the tasks after it need not wait.
+    pub is_done: bool,
+    /// Its place among notes of its priority.
+    pub ordinal: Option<u64>,
     /// Keys that look like typos.
     pub hints: Vec<String>,
 }
@@ -63,6 +69,11 @@ impl Note {
         Ok(Self { title: Some(title), outside: true, ..Self::read(b"(It is a file. Open it at that path.)")? })
     }
 
+    /// Its text without the front matter.
+    pub fn body(&self) -> &str {
+        FrontMatter::of(&self.text).map_or(&self.text, |front| front.body)
+    }
+
     pub fn read(bytes: &[u8]) -> Result<Self, Flaw> {
         if bytes.len() as u64 > MAX_BYTES {
             return Err("it is too large: a note may have 1 MiB".into());
@@ -77,7 +88,9 @@ impl Note {
         if let Some((_, fault)) = faults.into_iter().next() {
             return Err(fault.into());
         }
-        let mut hints = front.hints();
+        let foreign = foreign::read(&front, &mut keys)?;
+        let settings = Settings::default().with(&keys);
+        let mut hints = [front.hints(), foreign.hints].concat();
         // In a calendar's note it is a date.
         if !keys.contains_key(&Key::Every) && keys.remove(&Key::When).is_some() {
             hints.push("`when` is ignored without `every`".into());
@@ -88,7 +101,9 @@ impl Note {
             title: title.map(|title| text::one_line(&title, 120)).filter(|title| !title.is_empty()),
             outside: front.has("from"),
             conversation: front.first(CONVERSATION_KEY),
-            on_hold: Settings::default().with(&keys).on_hold(),
+            on_hold: settings.on_hold().or(foreign.on_hold),
+            is_done: settings.is_done() || foreign.is_done,
+            ordinal: foreign.ordinal,
             hints,
             keys,
             text,

@@ -51,7 +51,17 @@ pub fn spellings(path: &str) -> Vec<String> {
 
 /// A task's name as `after` and commands match it.
 pub fn task_name(path: &str) -> String {
-    composed(stem(path)).to_lowercase()
+    // Backlog.md calls its files `task-1 - Title.md`, and refers to them as `task-1`.
+    let ticket = stem(path).split_once(" - ").map(|(start, _)| start).filter(|start| is_ticket(start));
+    composed(ticket.unwrap_or(stem(path))).to_lowercase()
+}
+
+/// `task-12` or `BACK-4.1`
+pub fn is_ticket(text: &str) -> bool {
+    text.split_once('-').is_some_and(|(prefix, number)| {
+        prefix.bytes().all(|byte| byte.is_ascii_alphabetic())
+            && number.split('.').all(|part| part.parse::<u32>().is_ok())
+    })
 }
 
 /// Whether a file or folder of this name is left alone, with all that is in it.

@@ -3,6 +3,10 @@
 use super::key::{Form, Keys};
 use super::table::{Key, Settings};
 
+/// Statuses of a task that is not to be done now, as their words are read.
+const NOT_WANTED: &str = "draft, cancelled, canceled, won t do, wont do, won t fix, wontfix, rejected, dropped, \
+    abandoned, closed, archived, blocked, on hold, onhold, hold, paused, waiting, deferred, postponed, someday";
+
 impl Settings {
     /// These settings with keys laid over them. A bad value was reported where it was first read.
     pub fn with(mut self, keys: &Keys) -> Self {
@@ -27,12 +31,16 @@ impl Settings {
         }
     }
 
+    pub fn is_done(&self) -> bool {
+        matches!(self.status.as_deref(), Some("done" | "complete" | "completed" | "finished"))
+    }
+
     /// Why the note's author does not want it started.
     pub fn on_hold(&self) -> Option<String> {
         match self.status.as_deref() {
             _ if self.draft => Some("it is a draft (`draft: true`)".into()),
-            Some(status @ ("draft" | "done" | "complete" | "completed" | "cancelled" | "canceled")) => {
-                Some(format!("its status is {status}"))
+            Some(status) if self.is_done() || NOT_WANTED.split(", ").any(|held| held == status) => {
+                Some(format!("its status is {}", status.replace("won t", "won't")))
             }
             _ => None,
         }

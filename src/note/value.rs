@@ -1,9 +1,12 @@
 //! Single values, in the spellings that people use.
 
+use std::fmt;
+use std::marker::PhantomData;
+use std::str::FromStr;
 use std::time::Duration;
 
 use chrono::{DateTime, Datelike, Days, Local, NaiveDate, NaiveDateTime, NaiveTime, Utc};
-use serde::{Serialize, Serializer};
+use serde::{Deserializer, Serialize, Serializer, de};
 
 const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
 
@@ -47,6 +50,25 @@ pub fn boolean(text: &str) -> Result<bool, String> {
 pub fn whole_number(text: &str, least: u32) -> Result<u32, String> {
     let number = text.strip_suffix(".0").unwrap_or(text).parse().ok();
     number.filter(|&number| number >= least).ok_or_else(|| format!("`{text}` is not a whole number from {least} up"))
+}
+
+/// A number in the config, also in quotes. It fails inside the visitor, so that the error has its line.
+pub fn number<'de, D: Deserializer<'de>, T: FromStr<Err: fmt::Display>>(deserializer: D) -> Result<T, D::Error> {
+    struct Visitor<T>(PhantomData<T>);
+
+    impl<T: FromStr<Err: fmt::Display>> de::Visitor<'_> for Visitor<T> {
+        type Value = T;
+
+        fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+            f.write_str("a number")
+        }
+
+        fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
+            text.trim().parse().map_err(|fault| E::custom(format!("`{text}` will not do: {fault}")))
+        }
+    }
+
+    deserializer.deserialize_str(Visitor(PhantomData))
 }
 
 pub fn budget(text: &str) -> Result<Budget, String> {
@@ -182,7 +204,11 @@ fn date_and_time(text: &str) -> Option<NaiveDateTime> {
 
 /// A time that the change to summer time skips is taken an hour later.
 fn local(time: NaiveDateTime) -> DateTime<Utc> {
-    let place = |time: NaiveDateTime| time.and_local_timezone(Local).earliest();
+    let place = |time: NaiveDateTime| {
+        // chrono can give the two passes of a repeated hour in either order.
+        let times = time.and_local_timezone(Local);
+        times.earliest().min(times.latest())
+    };
     let placed = place(time).or_else(|| place(time + Duration::from_secs(3600)));
     placed.map_or(time.and_utc(), |time| time.to_utc())
 }

@@ -88,9 +88,13 @@ pub fn body(overview: &Overview, ended: &[StatusFile], is_watching: bool) -> Str
         Some(due) => {
             format!("The next change is due by {}. If that has passed, the watcher or the sync is down.", clock(due))
         }
-        None => "No change is due until you make one.".into(),
+        None => {
+            "No change is due until you make one. If this page is over an hour old, the watcher or the sync is down."
+                .into()
+        }
     };
-    let stop = overview.stopped.then_some("\n**All loops are stopped** by a stop flag. Delete it to go on.\n");
+    let stop =
+        overview.stopped.then_some("\n**All loops are stopped** by a stop flag. Delete `ralph_stop` to go on.\n");
     // A loop that asks has its line at the top.
     let working = overview.loops.iter().filter(|live| !live.status.status.asks()).collect_vec();
     let sections = [

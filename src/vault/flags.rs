@@ -51,7 +51,8 @@ impl Vault {
     }
 
     pub fn set_flag(&self, flag: Flag, id: Option<&LoopId>) -> io::Result<()> {
-        self.write(&flag.paths(id)[0], WriteAt::End, "")
+        // A stop has to be lifted again, perhaps from a phone, which shows no dotfiles.
+        self.write(&flag.paths(id)[usize::from(flag == Flag::Stop)], WriteAt::End, "")
     }
 
     /// Removes the flag in all its spellings.

@@ -4,6 +4,7 @@ pub mod control;
 pub mod dashboard;
 mod flags;
 pub mod layout;
+mod links;
 mod loop_folder;
 pub mod record;
 pub mod report;

@@ -167,9 +167,10 @@ impl Watcher {
                 return Ok(false);
             }
             self.engine.runner.keep_one_ready();
+            let renewal = (self.engine.renew_dashboard() - Utc::now()).to_std().unwrap_or_default();
             let next = self.engine.next_turn().into_iter().chain(self.ticks.next_turn().filter(|_| takes_ticks)).min();
-            let sleep = next.map(|at| (at - Utc::now()).to_std().unwrap_or_default().min(LONGEST_SLEEP));
-            self.engine.runner.wait(&self.waker, sleep).into_iter().for_each(|event| self.engine.hear(event));
+            let sleep = next.map_or(renewal, |at| (at - Utc::now()).to_std().unwrap_or_default().min(LONGEST_SLEEP));
+            self.engine.runner.wait(&self.waker, Some(sleep)).into_iter().for_each(|event| self.engine.hear(event));
         }
         self.lock.announce_leaving();
         if self.engine.vault_gone_since().is_none() {

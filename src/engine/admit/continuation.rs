@@ -49,6 +49,12 @@ impl VaultState {
         let Some(filed_at) = &last.filed_at else { return Ok(None) };
         let is_same_file = self.vault.stat(path)?.is_some_and(|file| file.appeared() < last.at);
         let is_back = (is_same_file || last.digests.contains(&task.origin_digest)) && !self.vault.exists(filed_at)?;
-        Ok(is_back.then_some(last))
+        Ok((is_back || self.goes_on_from(path, filed_at)?).then_some(last))
+    }
+
+    /// A sync tool brings a note back if its author was still typing when half of it ran.
+    fn goes_on_from(&self, path: &str, filed_at: &str) -> io::Result<bool> {
+        let both = self.vault.read(path)?.zip(self.vault.read(filed_at)?);
+        Ok(both.is_some_and(|(whole, start)| whole.bytes.starts_with(start.bytes.trim_ascii_end())))
     }
 }

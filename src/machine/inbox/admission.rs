@@ -2,7 +2,7 @@
 
 use chrono::TimeDelta;
 
-use super::{EarlierRun, Inbox, InboxEntry, Lane, Predecessor, Rank, Standing, after, paired};
+use super::{EarlierRun, Inbox, InboxEntry, Lane, Predecessor, Rank, Standing, after, paired, sweep};
 use crate::machine::schedule::Schedules;
 use crate::machine::slot::Place;
 use crate::machine::tracked::FileFacts;
@@ -39,6 +39,7 @@ impl Inbox {
             _ if file.is_being_written => InboxEntry::later("it is still being written", now + RECHECK),
             Err(flaw) => InboxEntry::new(Standing::Held(flaw.to_string())),
             Ok(note) => match note.on_hold.clone().or_else(|| self.belongs_to_another(candidate, host.loops)) {
+                Some(reason) if note.is_done => InboxEntry::new(Standing::Done(reason)),
                 Some(reason) => InboxEntry { hints: note.hints.clone(), ..InboxEntry::new(Standing::Held(reason)) },
                 None if host.settings(&[&note.keys]).every.is_some() => assess_task(candidate, note, host),
                 None => {
@@ -79,6 +80,9 @@ fn assess_task(candidate: &Candidate, note: &Note, host: &HostFacts) -> InboxEnt
     let next = recurrence.as_ref().zip(settings.every.as_ref()).and_then(|(recurrence, every)| {
         recurrence.progress.next(every, settings.not_before.map(|time| time.moment(file.modified)))
     });
+    let author = host.author.after_reading(note);
+    let sweeper = sweep::sweeper(host.loops, &author, &file).filter(|_| recurrence.is_none());
+    let sweeper = sweeper.map(|state| name::stem(&state.task.origin).to_owned());
     let entry = if note.conversation.as_deref() != candidate.conversation {
         InboxEntry::new(Standing::Held(format!("it belongs to a Claude Code conversation (`{CONVERSATION_KEY}`)")))
     } else if candidate.is_backlog {
@@ -91,10 +95,11 @@ fn assess_task(candidate: &Candidate, note: &Note, host: &HostFacts) -> InboxEnt
         InboxEntry { alarm: Some(next), ..InboxEntry::new(Standing::Scheduled { next, has_run: recurrence.has_run }) }
     } else if let Some(standing) = after::standing(&candidate.predecessors) {
         InboxEntry::new(standing)
+    } else if let Some(sweeper) = &sweeper {
+        InboxEntry::new(Standing::After(vec![sweeper.clone()]))
     } else if let Some(start) = start {
         InboxEntry::later(format!("not before {}", local(start)), start)
     } else {
-        let author = host.author.after_reading(note);
         let needs_approval = |(&key, value): (&Key, &String)| {
             host.needs_approval(key, value, &author)
                 && !recurrence.as_ref().is_some_and(|it| it.has_approved(key, value))
@@ -102,11 +107,11 @@ fn assess_task(candidate: &Candidate, note: &Note, host: &HostFacts) -> InboxEnt
         let asks = settings.requires_approval || host.proposal.is_some() || note.keys.iter().any(needs_approval);
         InboxEntry::new(Standing::Queued(
             Lane::new(&settings, asks),
-            Rank::new(&settings, next.unwrap_or(file.modified), path),
+            Rank::new(&settings, note.ordinal, next.unwrap_or(file.modified), path),
         ))
     };
     InboxEntry {
-        depends_on: settings.after.iter().map(|task| name::task_name(task)).collect(),
+        depends_on: settings.after.iter().chain(&sweeper).map(|task| name::task_name(task)).collect(),
         hints: claim::hints(note, &settings),
         watch_file: settings.watch_file,
         recurrence: recurrence.map(Box::new),

@@ -21,7 +21,7 @@ pub enum Fate {
     /// It has a loop, or waits for one.
     Open,
     Ended(Box<LoopResult>),
-    /// Ralph never ran it, but a note of its name lies in `Done/`.
+    /// Ralph never ran it, but a note of its name lies in `Done/` or is marked as done.
     InDone,
     Unknown,
 }
@@ -64,6 +64,11 @@ impl Inbox {
         loops.contains_key(task)
             || paths.any(|path| name::task_name(path) == key)
             || self.notes_named(task).next().is_some()
+    }
+
+    /// Whether a note of this name lies in the inbox with a status of done, where other tools leave it.
+    pub fn is_marked_done(&self, task: &str) -> bool {
+        paired(&self.named, name::task_name(task)).any(|path| matches!(self.entries[path].standing, Standing::Done(_)))
     }
 
     fn notes_named(&self, task: &str) -> impl Iterator<Item = &VaultPath> {

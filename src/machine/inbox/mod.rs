@@ -4,6 +4,7 @@ mod admission;
 mod after;
 mod already_run;
 mod queue;
+mod sweep;
 mod typing;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,6 +18,7 @@ use super::schedule::Recurrence;
 use super::tracked::FileIdentity;
 use super::{RECHECK, Time};
 use crate::note::{VaultPath, name};
+pub use sweep::names_the_inbox;
 use typing::Typing;
 pub use typing::quiet_at;
 
@@ -66,6 +68,8 @@ pub enum Standing {
     Ignored(&'static str),
     Backlog,
     Held(String),
+    /// It is held because it is marked as done.
+    Done(String),
     /// A finished note that has come back.
     AlreadyRun(String),
 }
@@ -73,7 +77,7 @@ pub enum Standing {
 impl Standing {
     /// Whether a task that comes after this one has to wait for it.
     fn is_open(&self) -> bool {
-        !matches!(self, Self::AlreadyRun(_) | Self::Ignored(_) | Self::Scheduled { has_run: true, .. })
+        !matches!(self, Self::Done(_) | Self::AlreadyRun(_) | Self::Ignored(_) | Self::Scheduled { has_run: true, .. })
     }
 }
 
@@ -162,7 +166,9 @@ impl Inbox {
         old.iter().for_each(|old| self.index(path, old, false));
         entry.iter().for_each(|new| self.index(path, new, true));
         let counts = |entry: &Option<InboxEntry>| entry.as_ref().is_some_and(|entry| entry.standing.is_open());
-        if counts(&old) != counts(&entry) {
+        let is_done =
+            |entry: &Option<InboxEntry>| entry.as_ref().is_some_and(|it| matches!(it.standing, Standing::Done(_)));
+        if counts(&old) != counts(&entry) || is_done(&old) != is_done(&entry) {
             self.mark_dependents_dirty(path);
         }
         let watched = [&old, &entry].map(|entry| entry.as_ref().and_then(|entry| entry.watch_file.as_ref()));

@@ -27,6 +27,7 @@ pub enum Lane {
 pub struct Rank {
     waits_its_turn: bool,
     priority: Priority,
+    ordinal: u64,
     saved: Time,
     pub path: VaultPath,
 }
@@ -60,8 +61,14 @@ impl Lane {
 }
 
 impl Rank {
-    pub fn new(settings: &Settings, saved: Time, path: &VaultPath) -> Self {
-        Self { waits_its_turn: !settings.jump_queue, priority: settings.priority, saved, path: path.clone() }
+    pub fn new(settings: &Settings, ordinal: Option<u64>, saved: Time, path: &VaultPath) -> Self {
+        Self {
+            waits_its_turn: !settings.jump_queue,
+            priority: settings.priority,
+            ordinal: ordinal.unwrap_or(u64::MAX),
+            saved,
+            path: path.clone(),
+        }
     }
 }
 

@@ -36,6 +36,13 @@ impl Typing {
         self.delivered.insert(path, None);
     }
 
+    /// A poll, or a watcher that has just started, hears of no temporary name. But a copy is older than its file.
+    pub fn suspect_delivery(&mut self, path: &VaultPath, file: &FileFacts) {
+        if file.modified < file.appeared {
+            self.delivered.entry(path.clone()).or_insert(Some(file.appeared));
+        }
+    }
+
     /// Dates the latest deliveries, and forgets those that are long enough ago.
     pub fn follow_clock(&mut self, pause: Duration, now: Time) {
         self.delivered.retain(|_, at| quiet_at(*at.get_or_insert(now), pause, now).is_some());
@@ -70,7 +77,7 @@ impl Typing {
             return;
         };
         entry.alarm = Some(until);
-        if !matches!(entry.standing, Standing::Held(_) | Standing::AlreadyRun(_)) {
+        if !matches!(entry.standing, Standing::Held(_) | Standing::Done(_) | Standing::AlreadyRun(_)) {
             let pause = text::duration(pause);
             entry.standing = Standing::Later(format!("it is being typed, and starts {pause} after the last change"));
         }
