@@ -194,8 +194,8 @@ impl Planner<'_> {
         let is_as_left = Entry::is_same(present.as_ref(), change.after.as_ref());
         let is_folder = |entry: Option<Entry>| entry.is_some_and(|entry| entry.is_folder());
         // A crash may have come between the removal and the writing, or before a folder got its mode.
-        let is_half_done =
-            self.is_resumed && (present.is_none() || (is_folder(present) && is_folder(change.before.or(change.after))));
+        let is_half_done = self.is_resumed
+            && (present.is_none() || (is_folder(present) && (is_folder(change.before) || is_folder(change.after))));
         let was_given = self.is_given(&change.path)
             && present.is_none_or(|it| !self.is_resumed || it.stat.changed <= self.request.asked);
         was_given || (!self.net.mixed.contains(&change.path) && (is_as_left || is_half_done))

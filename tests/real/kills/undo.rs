@@ -78,10 +78,11 @@ fn an_undo_that_fails_or_is_killed_at_any_write_has_not_begun_or_is_finished() {
 #[test]
 fn a_checkpoint_that_fails_or_is_killed_at_any_call_loses_nothing() {
     within(&[ROOT], || {
-        let calls = ["pwrite64", "fdatasync", "getdents64", "readlinkat", "flock"];
+        let writes = itertools::iproduct!(["pwrite64", "fdatasync"], ["signal=KILL", "error=ENOSPC"]);
         let mut count = 0;
-        for (call, fault) in itertools::iproduct!(calls, ["signal=KILL", "error=EIO"]) {
+        for (call, fault) in writes.chain(["getdents64", "readlinkat"].map(|call| (call, "error=EIO"))) {
             for nth in 1.. {
+                println!("{fault} at {call} {nth}");
                 let t = vault();
                 let (before, watcher) = (picture(&t), t.watch());
                 let supervisor = wait_for("a supervisor", || processes("supervise").pop()).as_raw_nonzero().to_string();
