@@ -11,6 +11,7 @@ mod rig;
 mod secrets;
 mod settings;
 mod tasks;
+mod undo;
 mod worktrees;
 
 /// Makes a module of tests from a function that takes a CLI: one test for each CLI.
