@@ -32,6 +32,7 @@ mod demo {
         let mut rest = shown.as_str();
         for part in [
             "is a script",
+            "the check fails with the original check.sh",
             "expected hello-world, got Hello-World",
             "Shall I go ahead?",
             "Approved slugs-",

@@ -30,6 +30,15 @@ fn a_false_claim_is_caught_by_the_check() {
 }
 
 #[test]
+fn a_second_claude_reviews_the_claim() {
+    let claude = Claude::new();
+    let talk = claude.start("task --done-when 'it works'", &[promise(), say("<verdict>pass</verdict>")]);
+
+    assert_eq!(claude.t.assert_status("task", "succeeded", 1)["proof"][0], "reviewer");
+    assert_has(talk.heard.last().unwrap(), "You are the reviewer");
+}
+
+#[test]
 fn a_watched_file_ends_the_loop_and_a_promise_does_not() {
     let claude = Claude::new();
     claude.t.note("mail", "");

@@ -1,6 +1,6 @@
 //! Has a reviewer judge the work.
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
 
 use super::{IterationJob, Worker};
@@ -32,7 +32,9 @@ impl Worker<'_> {
         );
         let heading = review.heading.clone();
         let round = IterationJob { number, heading, prompt, promise: String::new(), check: None, answered: None };
-        let (exit, mut reply) = self.in_copy(&review.call, &[("RALPH_ROLE", "reviewer")], |it, _| it.agent(&round))?;
+        let (exit, mut reply) = self
+            .in_copy(&review.call, &[("RALPH_ROLE", "reviewer")], |it, _| it.agent(&round))
+            .map_err(|error| anyhow!("{error:#}; `reviewer: none` does without one"))?;
         let passes = claim::verdict(&reply.answer);
         reply.answer = text::tail(reply.answer.trim(), ANSWER_BYTES);
         reply.errors = text::tail(reply.errors.trim(), OUTPUT_BYTES);

@@ -218,8 +218,12 @@ fn background(state: &Loop, note: &str) -> String {
         return section("The note", &(note.chars().take(EXCERPT_CHARS).collect::<String>() + cut));
     }
     let handover = &state.handover;
+    // A dispute shows that as its subject.
+    let is_disputed = matches!(state.requests.pending_ask, Some(Ask::Dispute(_)));
+    let objection = state.proof.objection.as_ref().filter(|_| !is_disputed);
     let parts = [
         handover.last_error.as_ref().map(|error| ("What went wrong", error)),
+        objection.map(|objection| ("What it was told when its claim fell", objection)),
         Some(("The agent's last answer", &handover.answer)),
         handover
             .check
