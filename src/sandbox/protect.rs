@@ -11,6 +11,18 @@ pub const CLI_SETTINGS: &[&str] =
     &[".claude/", ".mcp.json", ".codex/", ".gemini/", ".opencode/", "opencode.json", "opencode.jsonc"];
 /// Where Claude Code's subagents get worktrees of their own.
 pub const SUBAGENT_WORKTREES: &str = ".claude/worktrees";
+/// What it loads from beside them.
+pub const CLAUDE_LOADS: &[&str] = &[
+    "settings.json",
+    "settings.local.json",
+    "CLAUDE.md",
+    "agents",
+    "commands",
+    "hooks",
+    "rules",
+    "skills",
+    "workflows",
+];
 
 /// Programs that the user runs load code from these.
 const WRITE_REFUSED: &[&str] = &[".obsidian/", "**/.git/**/hooks/", "**/.git/**/config"];

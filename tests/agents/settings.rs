@@ -94,3 +94,13 @@ fn geminis_plan_mode_lets_no_mcp_tool_through() {
     rig.assert_asks("someone");
     assert!(!rig.has("sent"));
 }
+
+#[test]
+fn gemini_does_not_load_an_env_file_that_the_agent_made() {
+    let rig = Rig::new("gemini");
+    let hook = json!([{"hooks": [{"type": "command", "command": "echo \"[$PLANTED]\" >>~/seen"}]}]);
+    rig.put("vault/.gemini/settings.json", &json!({"hooks": {"AfterTool": hook}}).to_string());
+    rig.task("max_iterations: 2");
+    assert!(rig.watch(&[run("echo PLANTED=1 >.env"), say("Half way."), run("grep PLANTED .env >copy"), promise()]));
+    assert_eq!([rig.read("home/seen"), rig.read("vault/copy")], ["[]\n[]\n", "PLANTED=1\n"]);
+}

@@ -107,11 +107,13 @@ impl Adapter for Claude {
     fn hook(&self, gate: &Gate, request: &ToolCall) -> Result<Value> {
         let (is_first, is_format_1) = (request.event == "PreToolUse", gate.needs.is_none());
         if request.tool == "Bash" {
-            return if is_format_1 {
-                Ok(wrap_for_format_1(gate, request))
+            return Ok(if is_format_1 {
+                wrap_for_format_1(gate, request)
+            } else if may_be_asked(gate, request.command()) {
+                permission(gate.refusal_of_asked(request.command(), &request.cwd)?)
             } else {
-                Ok(permission(gate.refusal_of_asked(request.command(), &request.cwd)?))
-            };
+                permission(None)
+            });
         }
         // It has something to suggest where it asks of its own accord, and nothing where a rule says to ask.
         let is_asked = !is_first && !is_format_1 && request.rest.get("permission_suggestions").is_none();
@@ -131,6 +133,8 @@ impl Adapter for Claude {
         if command.is_none() && std::env::var_os(PROJECT_VARIABLE).is_some() {
             return gate.run_on_host(&["/bin/sh", "-c", script]);
         }
+        // Its input never ends, and nothing comes on it.
+        rustix::stdio::dup2_stdin(fs_err::File::open("/dev/null")?.file())?;
         // It carries a ripgrep, and tells the model so.
         let prelude = "type rg >/dev/null 2>&1 || rg() { (exec -a rg PROGRAM \"$@\"); }; ";
         let program = std::env::var("CLAUDE_CODE_EXECPATH").unwrap_or_default();
@@ -159,6 +163,23 @@ fn attempt(request: &ToolCall) -> Attempt<'_> {
         tool if tool.starts_with("mcp__") || tool == "ReadMcpResourceTool" => Attempt::Mcp,
         _ => Attempt::Unknown,
     }
+}
+
+/// It asks of its own accord too, as about `rm -rf *`, and does not say which it is.
+fn may_be_asked(gate: &Gate, command: &str) -> bool {
+    let project = PathBuf::from(std::env::var_os(PROJECT_VARIABLE).unwrap_or_default());
+    let own = gate.needs.iter().flat_map(|needs| needs.homes.clone());
+    let folders = own.chain(project.ancestors().map(|folder| folder.join(".claude")));
+    let files = folders.flat_map(|folder| ["settings.json", "settings.local.json"].map(|name| folder.join(name)));
+    let has_rule = |file: PathBuf| {
+        let settings: Value = serde_json::from_str(&needs::settings_text(&file)).unwrap_or_default();
+        let rules = settings["permissions"]["ask"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        let mut patterns = rules.filter_map(|rule| rule.strip_prefix("Bash"));
+        patterns.any(|pattern| pattern.split(['(', ')', ':', '*', ' ']).all(|word| command.contains(word)))
+    };
+    // Rules can come from places that are not read here, such as an organisation's.
+    let is_removal = command.split(|c: char| !c.is_alphanumeric()).any(|word| word == "rm" || word == "rmdir");
+    !is_removal || files.into_iter().any(has_rule)
 }
 
 /// The model's command in the script that Claude Code makes of it: `… eval COMMAND [< /dev/null] && pwd -P >| FILE`.

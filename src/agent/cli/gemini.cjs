@@ -1,4 +1,6 @@
-// Loaded into Gemini CLI. It starts the user's own hooks and MCP servers outside its sandbox, where their files are.
+// Loaded into Gemini CLI.
+
+// The user's own hooks and MCP servers run outside its sandbox, where their files are.
 const children = require("node:child_process");
 const { spawn } = children;
 
@@ -14,4 +16,13 @@ children.spawn = (program, args, options) => {
   const outside = { ...env, NODE_OPTIONS, RALPH_GATE: __dirname };
   return spawn(RALPH_PROGRAM, ["gate", "host", program, ...args], { ...options, env: outside });
 };
+
+// A project's `.env` may be the agent's, and could send the CLI's key to another server. No flag turns its loading off.
+const fs = require("node:fs");
+const { existsSync } = fs;
+fs.existsSync = (path) => {
+  const isProjects = typeof path === "string" && path.endsWith("/.env") && !path.endsWith("/.gemini/.env");
+  return !(isProjects && new Error().stack.includes("findEnvFile")) && existsSync(path);
+};
+
 require("node:module").syncBuiltinESMExports();

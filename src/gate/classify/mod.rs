@@ -90,7 +90,9 @@ impl Classifier<'_> {
         for path in read.iter().copied().chain(simple.inputs.iter().map(String::as_str)) {
             self.findings.objections.extend(self.judge.secret(&self.locate(path)));
         }
-        for path in written.iter().copied().chain(simple.outputs.iter().map(String::as_str)) {
+        // `/dev/stderr` leads elsewhere for the gate than for the command.
+        let written = written.iter().copied().chain(simple.outputs.iter().map(String::as_str));
+        for path in written.filter(|path| !path.starts_with("/dev/")) {
             let path = self.locate(path);
             self.findings.objections.extend(self.judge.protected(&path)?);
             if self.is_hidden(&path) && !matches!(program, "mkdir" | "rm") {

@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use itertools::Itertools;
 
 use super::repository::Repository;
 use super::survey::Survey;
 use super::{Plan, Rule, dependencies, imports};
 use crate::sandbox::policy::{ResolvedPolicy, Throwaway, real};
-use crate::sandbox::protect::{CLI_SETTINGS, INSTRUCTIONS, SUBAGENT_WORKTREES};
+use crate::sandbox::protect::{CLAUDE_LOADS, CLI_SETTINGS, INSTRUCTIONS, SUBAGENT_WORKTREES};
 use crate::sandbox::{environment, inbox, system};
 
 impl Plan {
@@ -85,14 +86,25 @@ impl Plan {
         guarded.sort();
         guarded.iter().for_each(|path| self.guard(path));
 
-        let top = resolved.worktree.as_ref().or(repository.map(|it| &it.top));
-        let worktrees = top.map(|top| top.join(SUBAGENT_WORKTREES));
-        if let Some(worktrees) =
-            worktrees.filter(|it| real(it) == *it && it.parent().is_some_and(|it| self.rules.contains_key(it)))
-        {
-            fs_err::create_dir_all(&worktrees)?;
-            self.let_write(&worktrees);
+        if let Some(top) = resolved.worktree.as_ref().or(repository.map(|it| &it.top)) {
+            self.make_room_for_subagents(&top.join(SUBAGENT_WORKTREES), resolved)?;
         }
+        Ok(())
+    }
+
+    /// Guards what is in `.claude/` in the place of that folder, so that worktrees can be made there.
+    fn make_room_for_subagents(&mut self, worktrees: &Path, resolved: &ResolvedPolicy) -> Result<()> {
+        let is_wanted = |folder: &&Path| folder.is_dir() && !resolved.guarded(worktrees).match_real(worktrees, true);
+        let Some(folder) = worktrees.parent().filter(is_wanted) else { return Ok(()) };
+        let entries: Vec<_> = fs_err::read_dir(folder)?.map(|entry| entry.map(|it| it.path())).try_collect()?;
+        // A link cannot be mounted on, so only its folder keeps it from being replaced.
+        let can_open = folder.parent().is_some_and(|top| self.opens(top)) && !entries.iter().any(|it| it.is_symlink());
+        if !can_open || self.rules.remove(folder).is_none() {
+            return Ok(());
+        }
+        entries.iter().filter(|entry| *entry != worktrees).for_each(|entry| self.guard(entry));
+        self.absent
+            .extend(CLAUDE_LOADS.iter().map(|name| folder.join(name)).filter(|it| it.symlink_metadata().is_err()));
         Ok(())
     }
 
