@@ -79,7 +79,7 @@ impl Objection {
         match self.level {
             Level::Closed => format!("Ralph refused this: {}.", self.why),
             Level::Asked => format!(
-                "Ralph held this back: {}. None of it happened. A person will be asked when you end your turn. \
+                "Ralph held this back: {}. A person will be asked when you end your turn. \
                  Do not try another way; go on with whatever does not depend on it.",
                 self.why
             ),

@@ -70,7 +70,9 @@ impl Gate {
             findings.objections.push(Objection::closed());
         }
         match self.rule(&action, Objection::gravest(findings.objections.drain(..)), Hook::Last)? {
-            Ruling::Refused(message) => writeln!(io::stdout(), "{message}").map(|()| REFUSED).map_err(Into::into),
+            Ruling::Refused(message) => {
+                writeln!(io::stdout(), "{message} No part of the command ran.").map(|()| REFUSED).map_err(Into::into)
+            }
             Ruling::Approved => self.hand_to_keeper(command),
             Ruling::Free => {
                 let finished = self.confine(&plan, &resolved, shell(), &format!("{prelude}{command}"))?;

@@ -155,7 +155,7 @@ impl Lister {
     }
 }
 
-/// The most brackets that open one after another, with no word between them that closes one.
+/// The most brackets that open on one line before any closes.
 fn depth(script: &str) -> usize {
     let deepest = |line: &str| line.split([')', '}']).map(|part| part.matches(['(', '{']).count()).max();
     script.lines().filter_map(deepest).max().unwrap_or_default()

@@ -44,6 +44,7 @@ struct InStep {
 pub struct Inbox {
     real: PathBuf,
     scratch: PathBuf,
+    boot: Option<String>,
     policy: AccessPolicy,
     proposals: PathBuf,
     /// The id of the loop.
@@ -64,7 +65,13 @@ impl Inbox {
     pub fn open(plan: &Plan, resolved: &ResolvedPolicy) -> Result<Option<Self>> {
         let (Some(folder), Some(proposals)) = (&plan.inbox, &resolved.policy.proposals) else { return Ok(None) };
         let author = std::env::var("RALPH_LOOP_ID").unwrap_or_default();
+        let earlier = Self::load(&plan.scratch)?;
+        if earlier.is_none() {
+            fs_err::remove_dir_all(plan.scratch.join(VIEW))?;
+            fs_err::create_dir(plan.scratch.join(VIEW))?;
+        }
         Ok(Some(Self {
+            boot: crate::platform::boot_id(),
             real: folder.clone(),
             scratch: plan.scratch.clone(),
             policy: resolved.policy.clone(),
@@ -72,15 +79,17 @@ impl Inbox {
             author,
             own_note: real(std::env::var_os("RALPH_TASK").unwrap_or_default().as_ref()),
             hidden: plan.hidden_notes.iter().cloned().collect(),
-            files: Self::load(&plan.scratch)?.map(|earlier| earlier.files).unwrap_or_default(),
+            files: earlier.map(|earlier| earlier.files).unwrap_or_default(),
         }))
     }
 
+    /// A power cut can have emptied the copies, which must not be taken for the agent's edits.
     fn load(scratch: &Path) -> Result<Option<Self>> {
-        match fs_err::read(scratch.join(STATE)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            read => Ok(Some(serde_json::from_slice(&read?)?)),
-        }
+        let saved = match fs_err::read(scratch.join(STATE)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            read => serde_json::from_slice::<Self>(&read?).or_log("read the state of the inbox's view"),
+        };
+        Ok(saved.filter(|saved| saved.boot == crate::platform::boot_id()))
     }
 
     /// Fills the view, and follows both folders until this process ends.
@@ -128,7 +137,7 @@ impl Inbox {
                 self.sync_file(name, &view, resolved).or_log(&format!("keep {} in step", name.display()));
             }
         }
-        // A crash loses little here, and this is on the way to the agent's start.
+        // Not synced, since it counts only until the next boot.
         let draft = self.scratch.join(STATE).with_extension("new");
         fs_err::write(&draft, serde_json::to_vec(self)?)?;
         Ok(fs_err::rename(draft, self.scratch.join(STATE))?)

@@ -106,7 +106,11 @@ impl Proxy {
         let Some(address) = self.admit(target, 443) else {
             return client.get_mut().write_all(b"HTTP/1.1 403 Forbidden\r\n\r\n");
         };
-        let mut server = TcpStream::connect(upstream().as_ref().unwrap_or(&address))?;
+        let Some(mut server) =
+            TcpStream::connect(upstream().as_ref().unwrap_or(&address)).or_log(&format!("reach {address}"))
+        else {
+            return client.get_mut().write_all(b"HTTP/1.1 502 Bad Gateway\r\n\r\n");
+        };
         match upstream() {
             Some(_) => write!(server, "CONNECT {address} HTTP/1.1\r\nHost: {address}\r\n\r\n")?,
             None => client.get_mut().write_all(b"HTTP/1.1 200 OK\r\n\r\n")?,

@@ -21,7 +21,7 @@ pub fn beside(resolved: &ResolvedPolicy, plan: &mut Plan) -> Result<Vec<PathBuf>
     let found: BTreeMap<PathBuf, PathBuf> = match fs_err::read(&file) {
         Err(error) if error.kind() == ErrorKind::NotFound => {
             let found = find(resolved);
-            fs_err::write(file, serde_json::to_vec(&found)?)?;
+            crate::disk::write_atomically(&file, serde_json::to_vec(&found)?)?;
             found
         }
         read => serde_json::from_slice(&read?)?,

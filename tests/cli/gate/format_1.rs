@@ -2,7 +2,7 @@
 //!
 //! That release wrote `format-1.json`, and reads `wanted.json` and `spent.jsonl`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
@@ -21,7 +21,7 @@ fn install(test: &Test, has_sandbox: bool, once: Value) -> PathBuf {
 }
 
 /// Takes a command through both hooks and runs what they make of it, as Claude Code does.
-fn run(test: &Test, folder: &PathBuf, command: &str) -> Output {
+fn run(test: &Test, folder: &Path, command: &str) -> Output {
     let hook = |event: &str, command: &str| {
         let call = json!({"hook_event_name": event, "tool_name": "Bash", "tool_input": {"command": command}});
         let mut hook = test.command(RALPH);

@@ -82,3 +82,18 @@ fn an_agents_note_is_a_proposal_and_a_mail_that_comes_meanwhile_is_none() {
     });
     drop(watcher);
 }
+
+#[test]
+fn copies_that_a_power_cut_has_emptied_overwrite_no_note() {
+    let Some(test) = sandboxed(&format!("{FETCH} && promise || say Stuck")) else { return };
+    test.note("draft", "draft: true").note("task", "").until_idle().exits(3);
+    let scratch = test.host_state().join(format!("loops/{}/scratch", test.id("task")));
+    let mut state: serde_json::Value =
+        serde_json::from_slice(&std::fs::read(scratch.join("inbox.json")).unwrap()).unwrap();
+    state["boot"] = "an earlier one".into();
+    std::fs::write(scratch.join("inbox.json"), state.to_string()).unwrap();
+    std::fs::write(scratch.join("inbox/draft.md"), "").unwrap();
+    test.answer(&test.request("task", 1), "Approved").until_idle();
+    test.assert_status("task", "succeeded", 1);
+    assert_has(test.read("Needs_Action/draft.md"), "draft: true");
+}
