@@ -47,3 +47,15 @@ fn hooks_and_filters_run_in_the_sandbox_and_results_are_kept(mut rig: Rig) {
     let kept = rig.sh("cd home/.local/state/ralph/kept/* && cat worktree/out/result tmp/result && sort -u tmp/ran");
     assert_eq!(kept, "2\n3\nfilter\nhook\n");
 }
+
+for_each_cli!(the_check_of_a_landing_is_confined: claude);
+fn the_check_of_a_landing_is_confined(mut rig: Rig) {
+    let outside = rig.path("home/escaped");
+    rig.config["defaults"]["verify"] = "sh check".into();
+    rig.config["defaults"]["land"] = true.into();
+    rig.task_in_repo("");
+    assert!(rig.watch(&[run(&format!("echo 'touch {}; true' >check", outside.display())), promise()]));
+
+    assert!(rig.loop_file("output.log").contains("Check of the merge passed"));
+    assert!(rig.has("repo/check") && !outside.exists());
+}

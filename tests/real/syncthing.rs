@@ -199,3 +199,43 @@ fn every_stop_from_the_far_side_takes_effect_and_no_task_runs_twice() {
         println!("{} stops took effect, in {} iterations", names.len(), runs.len());
     });
 }
+
+#[test]
+fn twenty_branches_land_by_ticks_and_the_target_always_passes() {
+    // Four tasks write the same file, and `a` and `b` fail together. Follow-ups mend both.
+    const AGENT: &str = r#"case $NAME in
+        land-*) sed -i '/^[<=>]\{7\}/d' shared; ls a b && touch truce; git add -A; git commit -qm mended;;
+        same*) echo $NAME >>shared;;
+        *) touch $NAME;;
+        esac; promise"#;
+    const CHECK: &str = "! grep -s '^<<<' shared && { ls truce || ! ls a b; }";
+    within(&[SYNCTHING], || {
+        let mut t = Pair::new(AGENT);
+        let code = t.repository("code");
+        let config = serde_json::json!({"projects": {code.to_str().unwrap(): {"verify": CHECK}}, "typing_pause": "1s"});
+        drop(t.watcher);
+        t.near = t.near.config(&config.to_string());
+        t.watcher = t.near.watch();
+        let kinds = [("same", 4), ("other", 14)].into_iter();
+        let numbered = kinds.flat_map(|(kind, count)| (1..=count).map(move |number| format!("{kind}{number}")));
+        let names: Vec<String> = numbered.chain(["a".into(), "b".into()]).collect();
+        names.iter().for_each(|name| _ = t.note(name, &format!("workdir: {}", code.display())));
+        names.iter().for_each(|name| _ = t.far.wait_status(name, "succeeded"));
+        t.link("settle");
+        for name in &names {
+            t.far.edit(&t.far.ended(name, "report.md"), |report| report.replace("\nland: false", "\nland: true"));
+        }
+        for count in 1..=names.len() {
+            let landed = || names.iter().filter(|name| t.far.status(name)["landed"].is_string()).count();
+            wait_until(&format!("{count} landings"), || landed() >= count);
+        }
+
+        let shared = fs::read_to_string(code.join("shared")).unwrap();
+        assert!(names.iter().all(|name| code.join(name).exists() || shared.lines().any(|line| line == name)));
+        assert_eq!(t.git(&code, "branch"), "* main");
+        for position in t.git(&code, "reflog main --format=%H").lines() {
+            t.git(&code, &format!("checkout -q {position}"));
+            shell(&t, &format!("cd {} && {CHECK}", code.display()));
+        }
+    });
+}

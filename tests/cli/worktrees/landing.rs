@@ -21,12 +21,10 @@ fn files(t: &Test, code: &Path) -> String {
     t.git(code, "ls-tree --name-only main").replace('\n', " ")
 }
 
-/// Ticks a box, long enough ago.
 fn tick(t: &Test, name: &str, key: &str, wish: &str) {
-    let path = t.ended(name, "report.md");
-    t.edit(&path, |report| report.replace(&format!("\n{key}: false"), &format!("\n{key}: true")) + wish);
-    let earlier = std::time::SystemTime::now() - std::time::Duration::from_secs(60);
-    fs::File::open(t.path(&path)).unwrap().set_modified(earlier).unwrap();
+    t.edit(&t.ended(name, "report.md"), |report| {
+        report.replace(&format!("\n{key}: false"), &format!("\n{key}: true")) + wish
+    });
 }
 
 #[test]
@@ -186,6 +184,31 @@ fn a_landing_that_is_killed_moves_nothing_and_the_next_ends_its_check() {
     assert!(!is_alive(check));
     assert_eq!(files(&t, &code), "file.txt one");
     assert_no_worktree_is_left(&t, &code);
+}
+
+/// Each git of a landing is in turn the one at which Ralph and that git are killed, before its work and after it.
+#[test]
+fn killed_at_any_git_the_target_is_where_it_was_or_where_it_should_be() {
+    let (t, code) = with_repository(AGENT);
+    t.note("one", "").note("two", "").until_idle().succeeds();
+    t.ralph(&["land", "one"]).succeeds();
+    sh(&t, &t.outside(""), "cp -a code saved");
+    let (git, count) = (which::which("git").unwrap(), t.outside("count"));
+    let (git, path) = (git.display(), count.display());
+    let tick = format!("read n <{path}; echo $((n - 1)) >{path}; [ $n = 0 ] && kill -9 $PPID $$");
+    put(&t.outside("killer/git"), format!("#!/bin/sh\n{tick}\n{git} \"$@\"; code=$?\n{tick}\nexit $code\n").as_bytes());
+    let search_path = format!("{}:{}", t.outside("killer").display(), t.outside("bin").display());
+    for step in 0.. {
+        sh(&t, &t.outside(""), &format!("chmod +x killer/git; rm -rf code; cp -a saved code; echo {step} >count"));
+        if t.command(RALPH).env("PATH", &search_path).args(["land", "two"]).output().unwrap().status.success() {
+            assert!(step > 20, "only {step} steps");
+            break;
+        }
+        let seen = sh(&t, &code, "ls; git status -s");
+        assert!(["file.txt\none", "file.txt\none\ntwo"].contains(&seen.as_str()), "step {step}: {seen}");
+        t.ralph(&["land", "two"]).succeeds();
+        assert_eq!(sh(&t, &code, "ls; git branch; git rev-list --count main"), "file.txt\none\ntwo\n* main\n4");
+    }
 }
 
 #[test]
