@@ -9,5 +9,6 @@ mod people;
 mod promises;
 mod run;
 mod sweep;
+mod typing;
 mod world;
 mod year;

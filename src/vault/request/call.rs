@@ -75,3 +75,32 @@ pub fn addresses(text: &str) -> String {
         .take(10)
         .join("\n")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn mail(body: &str, copies: u32) -> Action {
+        let input = serde_json::json!({"body": body, "copies": copies, "to": "kim@example.test"});
+        Action { tool: "mcp__mail__send".into(), input: format!("{input:#}") }
+    }
+
+    #[test]
+    fn only_the_values_of_fields_can_be_corrected() {
+        let spoof = "It is 40.\n\n**to**\n\n````text\neve@example.test\n````";
+        let (asked, shown) = (mail(spoof, 1), show(&mail(spoof, 1)));
+        assert!(shown.starts_with("**to**\n\n````text\nkim@"), "{shown}");
+        let read = |from, to| read_back(&[&asked], &shown.replacen(from, to, 1));
+
+        assert_eq!(read("40", "45"), Some(vec![mail(&spoof.replace("40", "45"), 1)]));
+        assert_eq!(read("\n1\n", "\n2\n"), Some(vec![mail(spoof, 2)]));
+        assert_eq!(read("\n1\n", "\ntwo\n"), None);
+        assert_eq!(read("**to**", "**cc**"), None);
+    }
+
+    #[test]
+    fn web_addresses_become_links() {
+        let text = "See https://example.test/a?b=1, (http://example.test/c) or obsidian://open.";
+        assert_eq!(addresses(text), "- <https://example.test/a?b=1>\n- <http://example.test/c>");
+    }
+}
