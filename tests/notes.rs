@@ -52,7 +52,7 @@ fn what_is_ambiguous_or_unsafe_is_refused_by_name() {
     let cases = [
         "max_iterations: 0",
         "max_iterations: 1,000",
-        "max_cost: 2,50",
+        "max_cost: 2,500",
         "max_cost: nan",
         "timeout: 0",
         "timeout: 1:30",

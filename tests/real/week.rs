@@ -100,7 +100,10 @@ fn a_week_in_a_vault_of_mails() {
         assert_has(phone.read(&request), "Dear Kim,\n\nit is 40 euros.");
         assert!(!host.outside("sent").exists());
         phone.edit(&request, |text| tick(text.replace("40 euros", "45 euros")));
-        wait_until("the tick", || host.read(&request).contains("approved: true"));
+        // Syncthing takes the old file away before it puts the new one there.
+        wait_until("the tick", || {
+            fs::read_to_string(host.path(&request)).is_ok_and(|it| it.contains("approved: true"))
+        });
         phone.edit(&request, |text| text + "Only until Friday.");
         phone.wait_status("email-price", "succeeded");
         assert_eq!(fs::read_to_string(host.outside("sent")).unwrap(), "kim@example.test\n");
