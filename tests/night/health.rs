@@ -1,9 +1,11 @@
-//! What `ralph doctor` finds out about a real CLI.
+//! A real CLI whose set-up is amiss, and what `ralph doctor` finds out about it.
 
 use std::process::Command;
 
+use serde_json::json;
+
 use crate::for_each_cli;
-use crate::rig::Rig;
+use crate::rig::{Rig, promise, say};
 
 /// Runs `ralph doctor` after these shell commands.
 fn doctor(rig: &Rig, prelude: &str) -> String {
@@ -45,4 +47,15 @@ fn doctor_names_a_missing_login_and_a_broken_server(rig: Rig) {
     let found = doctor(&rig, damage);
     assert!(found.contains("is not logged in; run `"), "{found}");
     assert!(found.contains("The MCP server mail does not start"), "{found}");
+}
+
+#[test]
+fn a_reply_that_the_users_stop_hook_forces_does_not_lose_the_promise() {
+    let rig = Rig::new("claude");
+    let once = r#"grep -q '"stop_hook_active":true' || { echo Sum it up. >&2; exit 2; }"#;
+    let hooks = json!({"hooks": {"Stop": [{"hooks": [{"type": "command", "command": once}]}]}});
+    rig.put("home/.claude/settings.json", &hooks.to_string());
+    rig.task("");
+    assert!(rig.watch(&[promise(), say("In sum, it is done.")]));
+    assert!(rig.loop_file("report.md").contains("In sum"));
 }
