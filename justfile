@@ -37,7 +37,7 @@ lint: (apt "shellcheck" "python3-venv")
 
 # The real agent CLIs against a scripted model: no account, and no network
 test-agents *args: (apt "bubblewrap" "iproute2" "util-linux") agent-clis corpus-tools
-    CORPUS_BIN_DIR="{{ cache }}/corpus/bin" AGENT_BIN_DIR="{{ cache }}/agents/node_modules/.bin" cargo test --no-fail-fast --test agents --test conversation "$@"
+    CORPUS_BIN_DIR="{{ cache }}/corpus/bin" AGENT_BIN_DIR="{{ cache }}/agents/node_modules/.bin" cargo test --no-fail-fast --test agents --test conversation --test night "$@"
 
 # The tests that wait out real delays
 test-delays *args:

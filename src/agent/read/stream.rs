@@ -11,7 +11,7 @@ use super::session_files::SessionFiles;
 use crate::agent::Call;
 use crate::gate::ApprovalLog;
 use crate::machine::Time;
-use crate::machine::outcome::{Exit, Reply, Trouble};
+use crate::machine::outcome::{Exit, Reply};
 
 const GATE_NOT_LOADED: &str = "The agent did not load Ralph's hook, so it could change nothing. \
     Hooks or plug-ins may be turned off in its settings, or by its `args` in Ralph's config.";
@@ -60,7 +60,7 @@ impl Stream {
     }
 
     pub fn should_end(&mut self) -> bool {
-        self.run.should_end() || self.approval_log.as_ref().is_some_and(ApprovalLog::has_wanted)
+        self.run.should_end()
     }
 
     pub fn finish(mut self, exit: Exit, now: Time, log: &mut String) -> (Exit, Reply) {
@@ -79,12 +79,7 @@ impl Stream {
         }
         let mut reply = self.run.reply(exit, now);
         reply.refused = approval_log.refusals();
-        (reply.wanted, reply.spent) = approval_log.close();
-        if reply.wanted.is_some() {
-            // The run was cut short, so neither its last words nor its exit mean anything.
-            reply.answer.clear();
-            reply.trouble.take_if(|trouble| matches!(trouble, Trouble::Failed | Trouble::Unreadable));
-        }
+        reply.spent = approval_log.finish();
         (exit, reply)
     }
 

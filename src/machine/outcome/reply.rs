@@ -33,7 +33,7 @@ pub struct Reply {
     /// The calls that the gate refused.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub refused: Vec<Refusal>,
-    /// A sensitive action that was tried and did not happen.
+    /// In a record of format 1, the refused call that ended the run.
     pub wanted: Option<Action>,
     /// The approvals that this run used.
     pub spent: Vec<Action>,

@@ -25,7 +25,9 @@ const LONGEST_DELAY: Duration = Duration::from_secs(5 * 60);
 #[serde(default, deny_unknown_fields)]
 pub struct Ceilings {
     /// For one loop.
+    #[serde(deserialize_with = "crate::note::number")]
     pub max_iterations: u32,
+    #[serde(deserialize_with = "crate::note::number")]
     pub iterations_per_hour: u32,
     /// US dollars in any 24 hours. Default: 100, which leaves flat-rate subscriptions alone.
     pub cost_per_day: Option<f64>,
