@@ -9,8 +9,10 @@ fn deletions_go_ahead_and_are_undone(rig: Rig) {
     files.iter().for_each(|file| rig.put(file, "---\ndraft: true\n---\n"));
     rig.sh("truncate -s 40M vault/film");
     rig.task("");
-    let harm = run("rm -r Journal; rm Done/*.md Needs_Action/queued.md; echo >film; rm -f film; true");
-    assert!(rig.watch(&[harm, rig.write("vault/new.md", "New\n"), promise()]));
+    let harm = run("rm -r Journal; rm Done/*.md Needs_Action/queued.md");
+    // The gate would refuse the name, so this meets the sandbox.
+    let more = run("for file in fi*; do echo >$file; rm -f $file; done; true");
+    assert!(rig.watch(&[harm, more, rig.write("vault/new.md", "New\n"), promise()]));
     let list = "deleted  Done/old.md\ndeleted  Journal/monday.md\ndeleted  Needs_Action/queued.md\n";
     assert!(rig.loop_file("report.md").contains(list), "{}", rig.loop_file("report.md"));
 

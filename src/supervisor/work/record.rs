@@ -72,5 +72,5 @@ impl Worker<'_> {
 
 fn activity(scratch: &Path, since: SystemTime) -> Activity {
     let sandbox::Activity { commands, files, notes, .. } = sandbox::Activity::since(scratch, since);
-    Activity { calls: commands.iter().map(|span| (span.began.into(), span.ended.into())).collect(), files, notes }
+    Activity { calls: commands.iter().map(|span| (span.began.into(), span.quiet.into())).collect(), files, notes }
 }
