@@ -34,6 +34,7 @@ impl Run {
         let call = Call {
             agent: Agent { name, kind, command, args, env, access: Access::Full },
             policy: AccessPolicy { workdir: "/work-dir".into(), vault: "/work-dir".into(), ..Default::default() },
+            scratch: Path::new(env!("CARGO_TARGET_TMPDIR")).join("streams"),
             ..Call::default()
         };
         Self { call, stdout: stdout.into(), stderr: Vec::new(), exit }
