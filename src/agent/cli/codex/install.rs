@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use crate::agent::Call;
 use crate::agent::cli::put;
 use crate::gate::Gate;
+use crate::log::OrLog;
 use crate::sandbox::GATE_VARIABLE;
 
 const EVENTS: [&str; 2] = ["PreToolUse", "PermissionRequest"];
@@ -90,7 +91,7 @@ fn ask(call: &Call, settings: &[String]) -> Result<[Value; 2]> {
     writeln!(requests, "{}", json!({"id": 3, "method": "config/read", "params": {"cwd": call.policy.workdir}}))?;
 
     let (sender, receiver) = mpsc::channel();
-    std::thread::spawn(move || sender.send(answers(replies)));
+    std::thread::spawn(move || sender.send(answers(replies)).or_log("pass on the answers of Codex"));
     let answers = receiver.recv_timeout(PATIENCE).ok().flatten();
     // The end of its input ends the server, also behind a wrapper that a signal would not pass.
     drop(requests);
