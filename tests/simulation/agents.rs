@@ -132,7 +132,7 @@ impl World {
             Work::Trial(_) => unreachable!("the engine lands nothing"),
             Work::Audit(_) => JobResult::Audited(Box::default()),
             Work::Review(_) => unreachable!("no simulated note has a reviewer"),
-            Work::Collect(_) => JobResult::Collected(Changes::default()),
+            Work::Collect(_) => JobResult::Collected(Box::<Changes>::default()),
         };
         let supervisor_dies = self.supervisors.script.is_none() && self.one_in(25);
         self.trace(format_args!(

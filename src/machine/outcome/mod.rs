@@ -51,7 +51,7 @@ pub enum JobResult {
     Checked(Check),
     Reviewed(Box<Review>),
     #[serde(alias = "wrapped")]
-    Collected(Changes),
+    Collected(Box<Changes>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

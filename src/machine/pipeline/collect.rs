@@ -67,7 +67,7 @@ impl Step<'_> {
                 if verdict.status == FinalStatus::Succeeded {
                     verdict.doubts.extend(self.other_doubts(&changes));
                 }
-                self.enter(Phase::Ended { verdict, changes: Box::new(changes) })
+                self.enter(Phase::Ended { verdict, changes })
             }
             Err(Interruption::Refused(cause)) => {
                 verdict.reason += &format!("; its changes could not be collected: {cause}");

@@ -77,7 +77,7 @@ impl Worker<'_> {
             Work::Audit(audit) => JobResult::Audited(Box::new(self.audit(audit)?)),
             Work::Review(review) => JobResult::Reviewed(Box::new(self.review(review)?)),
             Work::Check(check) => JobResult::Checked(self.recorded_check(check)?),
-            Work::Collect(collect) => JobResult::Collected(self.collect_and_list(collect)?),
+            Work::Collect(collect) => JobResult::Collected(Box::new(self.collect_and_list(collect)?)),
         })
     }
 
