@@ -82,10 +82,8 @@ impl Judge<'_> {
         // What lay in a folder that was not looked into may well have been there before.
         let was_hidden = |folder: &BStr| matches!(self.window.before.get(folder), Some(Some(old)) if matches!(old.node, Node::Built | Node::Closed));
         let is_lock = || matches!(repository::locate(&self.area.absolute(&change.path)), Some((_, Part::Lock)));
-        !change.is_void()
-            && !(self.area.is_beside_notes(&change.path))
-            && !(change.is_addition() && path::parents(&change.path).any(was_hidden))
-            && !is_lock()
+        let has_surfaced = change.is_addition() && path::parents(&change.path).any(was_hidden);
+        !(change.is_void() || self.area.is_beside_notes(&change.path) || has_surfaced || is_lock())
     }
 
     /// The notes that have had a loop meanwhile.

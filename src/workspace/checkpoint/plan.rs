@@ -148,14 +148,13 @@ impl Planner<'_> {
 
     fn repository(&self, git: &Path, refs: &[&Change]) -> Repository {
         let git = path::relative(git, &self.area.root).unwrap_or_default();
-        let is_untouched = |path: &BString| match self.net.own.get(path) {
-            Some(change) => self.is_back(change) || self.may_replace(change),
-            None => {
-                self.is_given(path) || self.store.state.index.get(path).is_none_or(|it| it.stat.changed <= self.ended)
-            }
-        };
         let is_new = self.net.own.get(&git).is_some_and(|change| change.before.is_none_or(|it| !it.is_folder()))
             && (self.request.paths.is_empty() || self.is_given(&git));
+        let is_old = |entry: &Entry| !is_new && entry.stat.changed <= self.ended;
+        let is_untouched = |path: &BString| match self.net.own.get(path) {
+            Some(change) => self.is_back(change) || self.may_replace(change),
+            None => self.is_given(path) || self.store.state.index.get(path).is_none_or(is_old),
+        };
         let mut watched: BTreeSet<BString> = refs.iter().map(|change| change.path.clone()).collect();
         if !refs.is_empty() {
             watched.insert(path::join(&git, b"HEAD"));
