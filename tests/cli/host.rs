@@ -110,6 +110,7 @@ fn a_new_vault_in_the_place_of_a_moved_one_has_state_of_its_own() {
 fn a_watcher_whose_vault_is_gone_can_be_ended() {
     let t = Test::new("");
     let watcher = t.watch();
+    wait_until("the first turn to end", || t.exists("Ralph_State/Dashboard.md"));
     fs::create_dir(t.outside("Trash")).unwrap();
     fs::rename(t.path(""), t.outside("Trash/vault")).unwrap();
     watcher.wait_output("is gone").signal(Signal::TERM);
