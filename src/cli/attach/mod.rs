@@ -10,6 +10,7 @@ use super::output::{self, BOLD, DIM, clock, colour, paint, say};
 use super::target::{Location, LoopName};
 use super::{ExitStatus, watch};
 use crate::engine::VaultState;
+use crate::log::OrLog;
 use crate::machine::{Loop, Status};
 use crate::note::VaultPath;
 use crate::paths::Paths;
@@ -70,8 +71,11 @@ pub fn wait_for(paths: &Paths, note: &VaultPath) -> Result<ExitStatus> {
             || vault_state.store.results_named(note).ok()?.pop().and_then(|last| vault.ended_status(&last.id).ok()?);
         // A loop that has just been given new settings shows its old status until it has read them.
         let is_current = |status: &StatusFile| {
-            let (control, state) = (vault.read_control(&status.id), vault_state.journaled.loops.get(&status.id));
-            control.ok().flatten().zip(state).is_none_or(|(control, state)| control.guidance == state.steering.guidance)
+            let Some(state) = vault_state.journaled.loops.get(&status.id) else { return true };
+            let control = vault.read_control(&status.id).or_log("read control.md").flatten();
+            let watched = state.task.watched.as_ref().map(|file| &file.path);
+            control.is_none_or(|control| control.guidance == state.steering.guidance)
+                && (state.verdict().is_some() || watched == vault_state.settings(state).watch_file.as_ref())
         };
         if let Some(status) = live.or_else(ended).filter(is_current) {
             break (vault_state, status);
