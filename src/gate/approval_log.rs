@@ -49,10 +49,6 @@ impl ApprovalLog {
         Ok(LockedLog { spent, folder: self.folder })
     }
 
-    pub fn has_wanted(&self) -> bool {
-        false
-    }
-
     pub fn was_consulted(&self) -> bool {
         self.folder.join(SPENT).exists()
     }
@@ -60,10 +56,6 @@ impl ApprovalLog {
     /// The calls of this run that were refused.
     pub fn refusals(&self) -> Vec<Refusal> {
         list(&self.folder.join(REFUSED)).or_log("read the refused calls").unwrap_or_default()
-    }
-
-    pub fn close(self) -> (Option<Action>, Vec<Action>) {
-        (None, self.finish())
     }
 
     /// Ends a run, with the approvals that it spent.

@@ -15,6 +15,8 @@ use crate::sandbox::{self, Plan, Sandbox};
 const SHELL_SOCKET: &str = "shell.sock";
 /// Reaches the keeper itself. Only the CLI's sandbox shows it.
 pub const HOST_SOCKET: &str = "host.sock";
+/// A variable whose name starts with this is for the CLI alone, which gets it under the rest of its name.
+pub const CLI_ONLY: &str = "RALPH_CLI_";
 /// Comes first on the CLI's PATH.
 const SHIMS: &str = "cli/bin";
 
@@ -45,6 +47,9 @@ impl Gate {
         let search_path = std::env::join_paths([shims].into_iter().chain(std::env::split_paths(&search_path)))?;
         let mut cli = own.command();
         cli.args(argv).env("PATH", search_path).env("TMPDIR", temporary);
+        for (name, value) in std::env::vars_os() {
+            cli.envs(name.to_str().and_then(|name| name.strip_prefix(CLI_ONLY)).map(|name| (name, value)));
+        }
         Ok(server::exit_code(cli.status().context("cannot start the agent's sandbox")?))
     }
 

@@ -22,6 +22,7 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
 pub use approval_log::ApprovalLog;
+pub use keeper::CLI_ONLY;
 pub use ruling::Hook;
 pub use shell::{ASK, NOTICE};
 pub use tools::{Attempt, ToolUse, WEB};

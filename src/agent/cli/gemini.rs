@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{Adapter, ToolCall, needs, put};
 use crate::agent::read::cli::{GeminiStream, StreamFormat};
 use crate::agent::{Agent, Call};
-use crate::gate::{Attempt, Gate};
+use crate::gate::{Attempt, CLI_ONLY, Gate};
 use crate::sandbox::{self, CliNeeds};
 
 const SHELL: &str = "run_shell_command";
@@ -86,7 +86,7 @@ impl Adapter for Gemini {
                 &include_str!("gemini.cjs").replace("RALPH_PROGRAM", &json!(gate.program).to_string()),
             )?;
             let users = call.agent.variable("NODE_OPTIONS").unwrap_or_default();
-            command.env("NODE_OPTIONS", format!("{users} --require={}", json!(preload)));
+            command.env(format!("{CLI_ONLY}NODE_OPTIONS"), format!("{users} --require={}", json!(preload)));
             command.arg("--include-directories=/tmp");
         }
         Ok(())
