@@ -131,7 +131,13 @@ impl Lister {
     }
 
     fn word(&mut self, word: &ast::Word) -> Result<String> {
-        self.pieces(&word::parse(&word.value, &self.options)?, &word.value)
+        let substituted = word.value.split_once("$(").and_then(|(_, rest)| rest.rsplit_once(')'));
+        match (word::parse(&word.value, &self.options), substituted) {
+            (Ok(pieces), _) => self.pieces(&pieces, &word.value),
+            // Only the parser of scripts knows that a lone quote in a here-document is text.
+            (Err(_), Some((script, _))) => self.script(script).map(|()| word.value.clone()),
+            (Err(error), None) => Err(error.into()),
+        }
     }
 
     fn pieces(&mut self, pieces: &[WordPieceWithSource], source: &str) -> Result<String> {

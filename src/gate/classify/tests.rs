@@ -70,6 +70,7 @@ fn what_reaches_other_people_is_asked_in_any_dress() {
         "bash -lc \"cd sub; 'git' pu\\\\sh\"",
         "if true; then npm publish; fi",
         "echo $(eval git push)",
+        "git commit -m \"$(cat <<'EOF'\nA 5\" disk\nEOF\n)\" && git push",
         "for r in a b; do case $r in a) [[ -n `git push` ]];; esac; done",
         "ship() { gh pr create; }; diff <(ship) x",
         "cp mail.md Approved/mail.md",
