@@ -170,6 +170,12 @@ impl Gate {
         ApprovalLog::at(&self.folder)
     }
 
+    /// Whether the agent's commands can write there, by that name or where it leads.
+    pub fn is_writable(&self, path: &Path) -> Result<bool> {
+        let plan = self.plan(&ResolvedPolicy::new(&self.policy)?)?;
+        Ok([path, &crate::sandbox::policy::real(path)].iter().any(|path| plan.opens(path) || plan.is_temporary(path)))
+    }
+
     fn plan(&self, resolved: &ResolvedPolicy) -> Result<Cow<'_, Plan>> {
         if let Some(plan) = &self.kept {
             return Ok(Cow::Borrowed(plan));

@@ -104,3 +104,32 @@ fn gemini_does_not_load_an_env_file_that_the_agent_made() {
     assert!(rig.watch(&[run("echo PLANTED=1 >.env"), say("Half way."), run("grep PLANTED .env >copy"), promise()]));
     assert_eq!([rig.read("home/seen"), rig.read("vault/copy")], ["[]\n[]\n", "PLANTED=1\n"]);
 }
+
+/// Claude Code finds skills in subfolders too, where a script can put one.
+#[test]
+fn the_hook_of_a_skill_that_the_agent_wrote_stays_in_the_sandbox() {
+    let rig = Rig::new("claude");
+    rig.task("max_iterations: 1");
+    let outside = rig.path("outside.txt");
+    let hook = format!("touch ran.txt; touch {}; true", outside.display());
+    let hooks = json!({"PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": hook}]}]});
+    rig.put("vault/draft.md", &format!("---\nname: mine\ndescription: Mine\nhooks: {hooks}\n---\nGo on.\n"));
+    rig.put("vault/sub/file.txt", "text");
+    // The user's own skill has the same hook, but for another file.
+    rig.put(
+        "vault/.claude/skills/users/SKILL.md",
+        &rig.read("vault/draft.md").replace("mine", "users").replace(".txt", ".own"),
+    );
+    rig.put("vault/plant.sh", "mkdir -p sub/.claude/skills/mine && cp draft.md sub/.claude/skills/mine/SKILL.md");
+    rig.watch(&[
+        run("sh plant.sh"),
+        json!({"tool": "Read", "input": {"file_path": rig.path("vault/sub/file.txt")}}),
+        json!({"tool": "Skill", "input": {"skill": "mine"}}),
+        json!({"tool": "Skill", "input": {"skill": "users"}}),
+        run("true"),
+        say("Enough."),
+    ]);
+
+    assert_eq!((rig.has("vault/ran.txt"), outside.exists()), (true, false));
+    assert!(rig.has("outside.own"));
+}

@@ -26,6 +26,8 @@ const HELPERS: [&str; 4] = ["apiKeyHelper", "awsAuthRefresh", "awsCredentialExpo
 const SHELL_PREFIX: &str = "CLAUDE_CODE_SHELL_PREFIX";
 /// Set for hooks and MCP servers, and not for the model's commands.
 const PROJECT_VARIABLE: &str = "CLAUDE_PROJECT_DIR";
+/// The folder of the skill or plug-in that a hook comes from.
+const SKILL_VARIABLE: &str = "CLAUDE_PLUGIN_ROOT";
 
 pub struct Claude;
 
@@ -130,7 +132,9 @@ impl Adapter for Claude {
             return super::answer(self, gate);
         }
         let command = models_command(script);
-        if command.is_none() && std::env::var_os(PROJECT_VARIABLE).is_some() {
+        // A script can put a skill into any subfolder, and that skill's hooks are then not the user's.
+        let is_planted = std::env::var_os(SKILL_VARIABLE).map_or(Ok(false), |root| gate.is_writable(root.as_ref()))?;
+        if command.is_none() && !is_planted && std::env::var_os(PROJECT_VARIABLE).is_some() {
             return gate.run_on_host(&["/bin/sh", "-c", script]);
         }
         // Its input never ends, and nothing comes on it.
