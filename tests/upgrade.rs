@@ -29,8 +29,12 @@ fn upgrade(t: &Test, old: Running) {
     install(t, RALPH);
 }
 
+fn for_old_build(script: &str) -> Test {
+    Test::without_vault(script).without_config_key("typing_pause")
+}
+
 fn with_repository(script: &str) -> (Test, String) {
-    let t = Test::without_vault(script);
+    let t = for_old_build(script);
     let repository = t.repository("shop");
     (t.config(&format!("workdirs: [{repository:?}]")), format!("workdir: {}", repository.display()))
 }
@@ -55,7 +59,7 @@ fn an_iteration_that_is_running_in_a_linked_worktree_carries_on_to_its_branch() 
 
 #[test]
 fn a_promise_that_an_old_supervisor_recorded_counts() {
-    let t = Test::without_vault("echo $PPID >\"$T/supervisor\"; gate go; promise");
+    let t = for_old_build("echo $PPID >\"$T/supervisor\"; gate go; promise");
     let old = old_watcher(&t);
     let supervisor = t.note("task", "").pid("supervisor");
     upgrade(&t, old);
@@ -87,7 +91,7 @@ fn history_answers_and_branches_serve_later_tasks_also_after_a_move() {
 
 #[test]
 fn an_approved_command_stays_approved_and_a_name_stays_a_name() {
-    let t = Test::without_vault("[ $N = 1 ] || touch result; promise").config("checks: {ls: ls result}");
+    let t = for_old_build("[ $N = 1 ] || touch result; promise").config("checks: {ls: ls result}");
     let old = old_watcher(&t);
     t.note("approved", "verify: cat result\nmax_iterations: 1").note("named", "verify: ls\nmax_iterations: 1");
     t.answer(&t.request("approved", 1), "Approved");

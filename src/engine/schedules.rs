@@ -21,7 +21,7 @@ const REMEMBERED: TimeDelta = TimeDelta::days(60);
 impl Stored for Schedules {}
 
 pub(super) fn read(vault: &Vault, store: &Store) -> io::Result<Schedules> {
-    let mut schedules: Schedules = store.read_stored(ON_HOST)?.unwrap_or_default();
+    let mut schedules: Schedules = store.read_stored_copy(ON_HOST)?.unwrap_or_default();
     schedules.merge(vault.read_stored_copy(SCHEDULES)?.unwrap_or_default());
     Ok(schedules)
 }

@@ -60,8 +60,13 @@ impl VaultState {
         config_path: PathBuf,
         conversation: Option<String>,
     ) -> Result<Self> {
-        let mut journaled = Journal::of(&store, conversation.as_deref()).read()?;
-        let record = vault.read_record()?.or(journaled.record.clone());
+        // The vault and the journal each have a copy of the other's state. One of them may be torn, but not both.
+        let record = vault.read_record()?;
+        let mut journaled = Journal::of(&store, conversation.as_deref()).read(record.is_some())?;
+        if journaled.record.is_none() {
+            vault.refuse_torn_record()?;
+        }
+        let record = record.or(journaled.record.clone());
         // The vault is ahead of the journal if another machine has run it, or this one lost its state.
         let mut imported = BTreeSet::new();
         for mut state in vault.read_loop_states(&journaled.loops)? {

@@ -92,11 +92,16 @@ impl Journal {
         self.store.path(&self.path)
     }
 
-    pub fn read(&self) -> io::Result<JournalState> {
+    /// One of which no line is left is passed over, provided that the vault `has_copy` of its loops.
+    pub fn read(&self, has_copy: bool) -> io::Result<JournalState> {
         let mut state = JournalState::default();
         let Some(bytes) = self.store.read_whole(&self.path, MOST_BYTES)? else { return Ok(state) };
         let unreadable = |fault: Unreadable| fault.in_file(&self.path());
         let lines: Vec<&[u8]> = bytes.trim_ascii_end().split(|&byte| byte == b'\n').collect();
+        if has_copy && lines.iter().all(|line| matches!(format::parse(line), Err(Unreadable::Torn(_)))) {
+            tracing::warn!("{} is destroyed, so its loops go on from the vault's copies", self.path().display());
+            return Ok(state);
+        }
         let format = format::parse(lines[0]).map_err(unreadable)?.1.unwrap_or(FORMAT);
         for (number, line) in lines.iter().enumerate().filter(|(_, line)| !line.is_empty()) {
             // What a power cut takes from a line turns back into padding. Other damage is no crash's.

@@ -40,13 +40,13 @@ impl Store {
             moved_from: moved_from.filter(|&old| old != vault.root()).map(Into::into),
         };
         let (here, usual) = (Location::of(vault)?, usual_name(vault.root()));
-        if open(&usual, None).read_stored::<Location>(LOCATION)?.as_ref() == Some(&here) {
+        if open(&usual, None).read_stored_copy::<Location>(LOCATION)?.as_ref() == Some(&here) {
             return Ok(open(&usual, None));
         }
         let mut known = Vec::new();
         for entry in disk.list(&home.join("vaults"))?.unwrap_or_default() {
             // Another vault's damage must not close this one.
-            let location = open(&entry.name, None).read_stored::<Location>(LOCATION).unwrap_or_default();
+            let location = open(&entry.name, None).read_stored_copy::<Location>(LOCATION).unwrap_or_default();
             known.push((entry.name, location));
         }
         let by_inode = known.iter().find_map(|(name, location)| {
@@ -79,7 +79,7 @@ impl Store {
 
     pub fn remember_location(&mut self, vault: &Vault) -> io::Result<()> {
         let here = Location::of(vault)?;
-        if self.read_stored(LOCATION)?.as_ref() != Some(&here) {
+        if self.read_stored_copy(LOCATION)?.as_ref() != Some(&here) {
             self.write_stored(LOCATION, &here)?;
         }
         self.moved_from = None;

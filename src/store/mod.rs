@@ -121,7 +121,7 @@ impl Store {
     }
 
     pub fn trusted(&self, task: &VaultPath) -> io::Result<Keys> {
-        Ok(self.read_stored(&trust_path(task))?.unwrap_or_default())
+        Ok(self.read_stored_copy(&trust_path(task))?.unwrap_or_default())
     }
 }
 

@@ -32,7 +32,7 @@ impl Stored for Namesakes {
 impl Store {
     /// The last loop of each note with this name, oldest first.
     pub fn results_named(&self, task: &str) -> io::Result<Vec<LoopResult>> {
-        Ok(self.read_stored::<Namesakes>(&path(task))?.unwrap_or_default().finished)
+        Ok(self.read_stored_copy::<Namesakes>(&path(task))?.unwrap_or_default().finished)
     }
 
     pub fn add_result(&self, new: &LoopResult) -> io::Result<()> {

@@ -70,18 +70,22 @@ pub fn backlog_key(path: &str, digest: u64) -> u64 {
 impl Vault {
     /// `None` if Ralph has never met this vault, or its state has been wiped.
     pub fn read_record(&self) -> io::Result<Option<Record>> {
-        let (met, owner) = (self.read_stored::<Met>(MET)?, self.read_owner()?);
+        let (met, owner) = (self.read_stored_copy::<Met>(MET)?, self.read_owner()?);
         Ok(met.map(|met| Record { owner, backlog: met.backlog }))
     }
 
+    pub fn refuse_torn_record(&self) -> io::Result<()> {
+        self.read_stored::<Met>(MET).and(self.read_stored::<Owner>(OWNER)).map(drop)
+    }
+
     pub fn read_owner(&self) -> io::Result<Option<Owner>> {
-        self.read_stored(OWNER)
+        self.read_stored_copy(OWNER)
     }
 
     /// Writes the files that differ.
     pub fn write_record(&self, record: &Record) -> io::Result<()> {
         let met = Met { backlog: record.backlog.clone() };
-        if self.read_stored(MET)?.as_ref() != Some(&met) {
+        if self.read_stored_copy(MET)?.as_ref() != Some(&met) {
             self.write_stored(MET, &met)?;
         }
         if record.owner.is_some() && self.read_owner()? != record.owner {

@@ -123,6 +123,26 @@ fn state_that_cannot_be_read_is_refused_and_never_taken_for_absent() {
 }
 
 #[test]
+fn of_the_journal_and_the_vaults_state_one_may_be_destroyed_but_not_both() {
+    for (has_journal, has_vault) in [(false, true), (true, false), (false, false)] {
+        let t = Test::new("true");
+        t.note("task", "max_iterations: 1").until_idle();
+        let state = t.path(&t.live("task", "state.json"));
+        if !has_journal {
+            put(&t.host_state().join("journal"), &[0; 100]);
+        }
+        for file in [state, t.path("Ralph_State/vault.json"), t.path("Ralph_State/owner.json")] {
+            if !has_vault {
+                put(&file, b"{\"form");
+            }
+        }
+
+        t.until_idle().exits(if has_journal || has_vault { 3 } else { 1 });
+        assert_eq!((t.runs().len(), t.loops("task").len()), (1, 1));
+    }
+}
+
+#[test]
 #[ignore = "run it once for each new format"]
 fn write_the_fixture() {
     let t =

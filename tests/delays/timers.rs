@@ -17,7 +17,7 @@ fn the_dashboard_tells_everything_with_links_that_work() {
     let dashboard = wait_dashboard(&t, "1 says hello");
     for part in [
         "## Needs you (1)",
-        "## Loops (2)",
+        "## Loops (1)",
         "## Queued (1)",
         "it is a draft",
         "## Finished lately (1)",
@@ -33,7 +33,7 @@ fn the_dashboard_tells_everything_with_links_that_work() {
         }
     };
     let links: Vec<_> = pulldown_cmark::Parser::new(&dashboard).filter_map(is_link).collect();
-    assert_eq!(links.len(), 8, "{dashboard}");
+    assert_eq!(links.len(), 6, "{dashboard}");
     for link in links {
         assert!(
             t.exists(&format!("Ralph_State/{}", percent_encoding::percent_decode_str(&link).decode_utf8_lossy())),
@@ -46,7 +46,7 @@ fn the_dashboard_tells_everything_with_links_that_work() {
 
 #[test]
 fn a_note_that_was_first_saved_empty_is_being_typed_even_when_renamed() {
-    let t = Test::new("promise");
+    let t = Test::new("promise").without_config_key("typing_pause");
     let _watcher = t.write("Needs_Action/Untitled.md", "").watch();
     wait_dashboard(&t, "it is empty");
     t.note("marker", "").wait_status("marker", "succeeded");

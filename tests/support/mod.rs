@@ -90,6 +90,11 @@ impl Test {
         self
     }
 
+    pub fn without_config_key(mut self, key: &str) -> Self {
+        self.config.remove(key);
+        self.config("{}")
+    }
+
     /// Puts more of the machine's programs on the PATH.
     pub fn tools(self, names: &str) -> Self {
         for (name, found) in names.split(' ').filter_map(|name| Some((name, which::which(name).ok()?))) {
