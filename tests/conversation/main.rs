@@ -86,7 +86,7 @@ fn a_second_conversation_is_left_alone() {
 fn each_skill_may_run_its_own_command_and_no_other() {
     let claude = Claude::new();
     let skills = claude.t.list(".claude/skills");
-    assert_eq!(skills.len(), 8);
+    assert_eq!(skills.len(), 11);
     for skill in skills {
         let own = format!("{} no-such-loop --no-such-flag", skill.replace('-', " "));
         let turns = [run(&own), run("ralph approve"), say("Done.")];

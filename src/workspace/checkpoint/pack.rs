@@ -61,11 +61,12 @@ impl Pack {
         self.file.path()
     }
 
-    /// Waits for the lock. Says whether the file still has its name, which pruning gives to another.
+    /// Waits for the lock. Says whether what was read still holds: pruning gives the name to another file, and a
+    /// file that has been cut short must not be written past its end.
     pub fn lock(&self) -> io::Result<bool> {
         self.file.file().lock()?;
-        let inode = self.file.metadata()?.ino();
-        Ok(self.path().metadata().is_ok_and(|named| named.ino() == inode))
+        let file = self.file.metadata()?;
+        Ok(file.len() >= self.end && self.path().metadata().is_ok_and(|named| named.ino() == file.ino()))
     }
 
     pub fn unlock(&self) -> io::Result<()> {
