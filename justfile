@@ -21,14 +21,14 @@ test-with-filters *args: (apt "git-lfs" "git-crypt")
     cargo test "$@"
 
 # rustfmt, clippy, ruff, mypy and shellcheck
-lint: (apt "shellcheck" "python3-venv")
+lint: (apt "shellcheck" "python3-venv" "g++")
     cargo fmt --check
     cargo clippy --locked --all-targets -- -D warnings
     @# That leaves out the targets with `test = false`.
     cargo clippy --locked --test '*' -- -D warnings
     cargo fmt --check --manifest-path fuzz/Cargo.toml
     cp Cargo.lock fuzz/
-    cargo clippy --manifest-path fuzz/Cargo.toml --target-dir "{{ target }}" -- -D warnings
+    cargo clippy --manifest-path fuzz/Cargo.toml --examples --target-dir "{{ target }}" -- -D warnings
     test -x "{{ cache }}/python/bin/pip" || python3 -m venv "{{ cache }}/python"
     "{{ cache }}/python/bin/pip" install --quiet --disable-pip-version-check ruff==0.17.8 mypy==2.5.0
     git ls-files -z '*.py' | xargs -0 "{{ cache }}/python/bin/ruff" check --no-cache
@@ -58,10 +58,12 @@ test-upgrade *args:
     RALPH_FORMAT_1="$old/bin/ralph" cargo test --test upgrade "$@"
 
 # Fuzz one of the targets in fuzz/, starting from the samples in tests/data/
-fuzz name seconds="600":
-    cargo install --quiet --locked --root "{{ cache }}/fuzz" cargo-fuzz
+fuzz name seconds="600": (apt "g++")
+    cp Cargo.lock fuzz/
     mkdir -p fuzz/corpus/"$1"
-    "{{ cache }}/fuzz/bin/cargo-fuzz" run --sanitizer none "$1" fuzz/corpus/"$1" tests/data -- -max_total_time="$2" -max_len=16384
+    RUSTFLAGS="-Cpasses=sancov-module $(printf -- '-Cllvm-args=-sanitizer-coverage-%s ' level=4 inline-8bit-counters pc-table trace-compares)" \
+        cargo run --manifest-path fuzz/Cargo.toml --target host-tuple --example "$1" -- \
+        fuzz/corpus/"$1" tests/data -artifact_prefix=fuzz/corpus/ -max_total_time="$2" -max_len=16384
 
 # Ways to cheat, against real pytest, Jest, cargo and make
 test-proof *args: (apt "python3-venv" "make" "gcc")
@@ -114,7 +116,7 @@ schema:
 prices: (apt "python3-venv")
     cargo fmt --check --manifest-path fuzz/Cargo.toml
     cp Cargo.lock fuzz/
-    cargo clippy --manifest-path fuzz/Cargo.toml --target-dir "{{ target }}" -- -D warnings
+    cargo clippy --manifest-path fuzz/Cargo.toml --examples --target-dir "{{ target }}" -- -D warnings
     test -x "{{ cache }}/python/bin/pip" || python3 -m venv "{{ cache }}/python"
     "{{ cache }}/python/bin/pip" install --quiet --disable-pip-version-check --upgrade genai-prices
     table=$("{{ cache }}/python/bin/python" src/agent/read/price/renew.py) && echo "$table" >src/agent/read/price/table.txt

@@ -13,7 +13,7 @@ fn read(kind: Kind, bytes: &[u8], piece: usize) -> Reply {
     for piece in bytes.chunks(piece) {
         _ = reader.stdout(piece, &mut log);
     }
-    reader.finish(Exit::Code(1), Time::default(), &mut log)
+    reader.finish(Exit::Code(1), Time::default(), &mut log).1
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
