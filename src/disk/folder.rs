@@ -163,7 +163,7 @@ impl Folder {
     fn through_draft(&self, path: &str, bytes: &[u8], commit: impl Fn(&str) -> io::Result<()>) -> io::Result<()> {
         let draft = format!("./{}/.ralph-{}.tmp", name::parent(path), std::process::id()).replace("//", "/");
         let draft = draft.trim_start_matches("./");
-        let written = self.write(draft, WriteAt::Whole, bytes).and_then(|()| commit(draft));
+        let written = self.write(draft, WriteAt::Fresh, bytes).and_then(|()| commit(draft));
         if written.is_err() {
             self.remove(draft).or_log("remove a draft");
         }

@@ -35,6 +35,8 @@ pub trait Disk {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum WriteAt {
     Whole,
+    /// As a new file, so that a power cut cannot mix these bytes with those of a file that had the name.
+    Fresh,
     End,
     /// Over the bytes of a file that exists.
     Offset(u64),

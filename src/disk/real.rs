@@ -79,6 +79,13 @@ impl Disk for RealDisk {
         options.write(true).custom_flags(libc::O_NOFOLLOW);
         match place {
             WriteAt::Whole => options.create(true).truncate(true).open(path)?.write_all(bytes),
+            WriteAt::Fresh => match options.create_new(true).open(path) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                    fs::remove_file(path)?;
+                    options.open(path)?.write_all(bytes)
+                }
+                file => file?.write_all(bytes),
+            },
             WriteAt::End => options.create(true).append(true).open(path)?.write_all(bytes),
             WriteAt::Offset(offset) => options.open(path)?.write_all_at(bytes, offset),
         }

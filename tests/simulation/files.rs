@@ -102,13 +102,14 @@ impl Files {
 
     pub fn write(&mut self, path: &str, place: WriteAt, bytes: &[u8]) -> io::Result<Inode> {
         let inode = match (self.find(path), place) {
+            (_, WriteAt::Fresh) => self.create(path, None)?,
             (Some(inode), _) => inode,
             (None, WriteAt::Offset(_)) => return Err(ErrorKind::NotFound.into()),
             (None, _) => self.create(path, None)?,
         };
         let node = &mut self.nodes[inode];
         match place {
-            WriteAt::Whole => node.bytes = bytes.into(),
+            WriteAt::Whole | WriteAt::Fresh => node.bytes = bytes.into(),
             WriteAt::End => node.bytes.extend(bytes),
             WriteAt::Offset(offset) => node.bytes[offset as usize..][..bytes.len()].copy_from_slice(bytes),
         }

@@ -77,6 +77,7 @@ impl Run {
         let mut engine = match self.engine.take().map_or_else(|| self.open(), Ok) {
             Ok(engine) => engine,
             Err(error) => {
+                self.world().trace(format_args!("it cannot start: {error}"));
                 self.problems.push(error.to_string());
                 return self.kill();
             }
