@@ -88,10 +88,6 @@ impl Checkpoints {
         self.resume_all()
     }
 
-    pub fn is_undoing(&self) -> Result<bool> {
-        Ok(!self.requests()?.is_empty())
-    }
-
     fn resume_all(&self) -> Result<Vec<Undone>> {
         let mut all = Vec::new();
         for file in self.requests()? {

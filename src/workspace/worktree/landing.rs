@@ -75,10 +75,6 @@ impl Target {
         merge::has(&self.git, &self.tip()?, work)
     }
 
-    pub fn has_branch(&self, name: &str) -> Result<bool> {
-        Ok(self.git.resolve(&reference(name))?.is_some())
-    }
-
     pub fn builds_on(&self, work: &str, other: &str) -> Result<bool> {
         self.git.contains(work, other)
     }
