@@ -45,8 +45,11 @@ pub trait Listener {
     /// Takes a piece of output. `Break` ends the command.
     fn hear(&mut self, stream: Stream, bytes: &[u8]) -> ControlFlow<()>;
 
-    /// Is called twice a second, with the time since the start. `true` counts as output does.
+    /// Is given the time since the start, twice a second at most. `true` counts as output does.
     fn look(&mut self, elapsed: Duration) -> ControlFlow<(), bool>;
+
+    /// Whether it has to look even while the command is silent.
+    fn keeps_looking(&self) -> bool;
 }
 
 impl Listener for Sink<'_> {
@@ -56,6 +59,10 @@ impl Listener for Sink<'_> {
 
     fn look(&mut self, _: Duration) -> ControlFlow<(), bool> {
         ControlFlow::Continue(false)
+    }
+
+    fn keeps_looking(&self) -> bool {
+        false
     }
 }
 
@@ -105,10 +112,10 @@ impl<'a> Child<'a> {
                 None if idle_left.is_zero() => break Exit::WentSilent,
                 None => {}
             }
-            let wait = total_left.min(idle_left).min(LOOK_EVERY.saturating_sub(looked.elapsed()));
-            if self.pump(wait, signals, &mut |stream, bytes| listener.hear(stream, bytes)).is_break() {
-                break Exit::Ended;
-            }
+            let next_look =
+                if listener.keeps_looking() { LOOK_EVERY.saturating_sub(looked.elapsed()) } else { idle_left };
+            let ready = self.wait(total_left.min(idle_left).min(next_look), signals);
+            // The listener learns the time before it hears what has happened then.
             if looked.elapsed() >= LOOK_EVERY {
                 looked = Instant::now();
                 match listener.look(began.elapsed()) {
@@ -116,6 +123,9 @@ impl<'a> Child<'a> {
                     ControlFlow::Continue(true) => self.last_output = looked,
                     ControlFlow::Continue(false) => {}
                 }
+            }
+            if self.transfer(&ready, &mut |stream, bytes| listener.hear(stream, bytes)).is_break() {
+                break Exit::Ended;
             }
             self.reap();
         };
@@ -125,9 +135,18 @@ impl<'a> Child<'a> {
 
     /// Moves input and output for at most `timeout`.
     pub fn pump(&mut self, timeout: Duration, signals: &Signals, sink: Sink) -> ControlFlow<()> {
+        let ready = self.wait(timeout, signals);
+        self.transfer(&ready, sink)
+    }
+
+    /// Says which outputs can be read.
+    fn wait(&self, timeout: Duration, signals: &Signals) -> Vec<bool> {
         let outputs = self.outputs.iter().map(|(_, pipe)| (pipe.as_fd(), PollFlags::IN));
         let pipes: Vec<_> = outputs.chain(self.stdin.iter().map(|pipe| (pipe.as_fd(), PollFlags::OUT))).collect();
-        let ready = signals.waker.wait(&pipes, Some(timeout));
+        signals.waker.wait(&pipes, Some(timeout))
+    }
+
+    fn transfer(&mut self, ready: &[bool], sink: Sink) -> ControlFlow<()> {
         self.feed();
         for index in (0..self.outputs.len()).rev().filter(|&index| ready[index]) {
             self.read(index, sink)?;

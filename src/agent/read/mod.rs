@@ -78,6 +78,11 @@ impl Reader {
         self.flow().map_continue(|()| is_busy)
     }
 
+    /// Whether `look` can find anything new without new output.
+    pub fn keeps_looking(&self) -> bool {
+        matches!(&self.0, Format::Stream(stream) if stream.keeps_looking())
+    }
+
     /// How the run is to be taken to have ended, and its reply.
     pub fn finish(self, exit: Exit, now: Time, log: &mut String) -> (Exit, Reply) {
         match self.0 {

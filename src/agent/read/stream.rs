@@ -59,6 +59,10 @@ impl Stream {
         self.read_session(log)
     }
 
+    pub fn keeps_looking(&self) -> bool {
+        self.session_files.is_some() || self.run.has_deadline()
+    }
+
     pub fn should_end(&mut self) -> bool {
         self.run.should_end()
     }

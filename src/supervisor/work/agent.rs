@@ -75,4 +75,8 @@ impl Listener for Output<'_> {
         self.flush();
         flow
     }
+
+    fn keeps_looking(&self) -> bool {
+        self.reader.keeps_looking()
+    }
 }

@@ -165,6 +165,10 @@ impl Run {
         self.elapsed = elapsed;
     }
 
+    pub fn has_deadline(&self) -> bool {
+        self.closed_at.is_some() || self.retries.is_some()
+    }
+
     pub fn should_end(&mut self) -> bool {
         if let Some(closed_at) = self.closed_at {
             self.lingered |= self.elapsed >= closed_at + EXIT_PATIENCE;
