@@ -26,7 +26,7 @@ pub use keeper::CLI_ONLY;
 pub use ruling::Hook;
 pub use shell::{ASK, NOTICE};
 pub use tools::{Attempt, ToolUse, WEB};
-pub use wrap::unwrap;
+pub use wrap::{unwrap, wrap};
 
 use crate::machine::outcome::Action;
 use crate::sandbox::policy::ResolvedPolicy;

@@ -6,8 +6,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use super::Gate;
 
 const RUN: &str = " gate run ";
-/// What remains is one word to every shell, and to every CLI's parser of shell commands.
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'/').remove(b'_').remove(b'-');
+/// What remains is one word to every shell, and no CLI takes it for a path or a flag.
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_');
 /// In place of `%20`, since a single argument may not be longer than 128 KiB.
 const SPACE: &str = "+";
 
@@ -18,7 +18,7 @@ impl Gate {
     }
 
     pub fn wrap(&self, command: &str) -> String {
-        self.command_line("run ") + &utf8_percent_encode(command, ESCAPED).to_string().replace("%20", SPACE)
+        wrap(&shlex::try_quote(&self.program).unwrap_or_default(), command)
     }
 
     /// The wrapped command, followed by the original in a place where it cannot run. The user's
@@ -26,6 +26,11 @@ impl Gate {
     pub fn wrap_visibly(&self, command: &str) -> String {
         format!("exec {}; exit 126\n{command}", self.wrap(command))
     }
+}
+
+/// `program` is the shell's word for Ralph.
+pub fn wrap(program: &str, command: &str) -> String {
+    format!("{program}{RUN}{}", utf8_percent_encode(command, ESCAPED).to_string().replace("%20", SPACE))
 }
 
 pub fn decode(word: &str) -> Result<String> {

@@ -44,3 +44,12 @@ fn npm_and_a_commit_work_in_a_checkout(mut rig: Rig) {
     let committed = rig.sh("cd repo && git status --porcelain && git show --name-only --format=");
     assert_eq!(committed, "package-lock.json\n");
 }
+
+for_each_cli!(what_a_command_has_printed_can_be_run: claude, codex, gemini, opencode);
+fn what_a_command_has_printed_can_be_run(rig: Rig) {
+    rig.sh("cd vault && echo 'touch made' >build.sh && chmod +x build.sh");
+    rig.task("");
+    let print = format!("echo ./build.sh /bin/true {}", env!("CARGO_BIN_EXE_ralph"));
+    assert!(rig.watch(&[run(&print), run("./build.sh"), run("/bin/true"), promise()]));
+    assert!(rig.has("vault/made") && !rig.loop_file("output.log").contains("denied"));
+}

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{Adapter, ToolCall, needs, put};
 use crate::agent::read::cli::{GeminiStream, StreamFormat};
 use crate::agent::{Agent, Call};
-use crate::gate::{Attempt, CLI_ONLY, Gate};
+use crate::gate::{self, Attempt, CLI_ONLY, Gate};
 use crate::sandbox::{self, CliNeeds};
 
 const SHELL: &str = "run_shell_command";
@@ -26,6 +26,8 @@ const UNFIT: [&str; 3] = ["enter_plan_mode", "exit_plan_mode", "ask_user"];
 const STAMP: &str = "ralph_stamp";
 const STAMP_VARIABLE: &str = "RALPH_STAMP";
 const HOOK_VARIABLE: &str = "RALPH_HOOK";
+/// Gemini CLI denies a command with a path that a tool has printed, as `ps` may print Ralph's. A variable passes.
+const PROGRAM_VARIABLE: &str = "RALPH_PROGRAM";
 
 pub struct Gemini;
 
@@ -77,6 +79,7 @@ impl Adapter for Gemini {
         };
         let policy: String = rules.into_iter().zip((0..1000).rev()).map(rule).collect();
         command.env(HOOK_VARIABLE, gate.command_line("hook")).env(STAMP_VARIABLE, stamp);
+        command.env(PROGRAM_VARIABLE, &gate.program);
         command.args(["--approval-mode", "default", "--admin-policy"]).arg(gate.write("gemini.toml", &policy)?);
         // With these it drops the gate's variables. Commands get only what Ralph allows anyway.
         command.env_remove("GITHUB_SHA").env_remove("SURFACE");
@@ -104,7 +107,7 @@ impl Adapter for Gemini {
     fn hook(&self, gate: &Gate, request: &ToolCall) -> Result<Value> {
         let mut input = request.input.clone();
         if request.tool == SHELL {
-            input["command"] = gate.wrap(request.command()).into();
+            input["command"] = gate::wrap(&format!("\"${PROGRAM_VARIABLE}\""), request.command()).into();
         } else if let Some(reason) = gate.refusal(request.as_use(attempt(request)))? {
             return Ok(json!({"decision": "deny", "reason": reason}));
         }
