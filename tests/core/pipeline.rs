@@ -40,6 +40,8 @@ fn an_iteration_counts_unless_it_never_ran_or_ended_to_ask() {
         (JobResult::Lost, "working iterate", 2, 0),
         (JobResult::NeverStarted, "working iterate", 1, 0),
         (JobResult::Refused("no".into()), "backoff", 0, 1),
+        (JobResult::Refused("no checkpoint: No space left on device (os error 28)".into()), "backoff", 0, 0),
+        (JobResult::Refused("git: unable to write: Disk quota exceeded".into()), "backoff", 0, 0),
         // The output of another kind of job proves nothing.
         (JobResult::Checked(check(true)), "working iterate", 2, 0),
     ] {

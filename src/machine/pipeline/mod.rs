@@ -29,6 +29,9 @@ use super::vault_usage::backoff;
 use crate::note::Priority;
 use crate::text;
 
+/// How the system, and git after it, tell of a full disk. That is no failure of the task's.
+const NO_ROOM: [&str; 2] = ["No space left", "quota exceeded"];
+
 /// A job that runs while the outcome is still open.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -133,12 +136,23 @@ impl Step<'_> {
     /// Counts a failed job, and delays the next.
     fn fail(&mut self, error: String) -> Flow {
         self.state.usage.failures += 1;
+        self.retry_later(error)
+    }
+
+    fn retry_later(&mut self, error: String) -> Flow {
         self.state.handover.last_error = Some(error.trim().into());
         let delay = backoff(self.host.retry_delay, self.state.usage.failures);
         self.enter(Phase::Backoff { until: self.facts.now + delay })
     }
 
     fn could_not_start(&mut self, cause: &str) -> Flow {
-        self.fail(format!("It could not start: {cause}"))
+        let error = format!("It could not start: {cause}");
+        if !NO_ROOM.iter().any(|words| cause.contains(words)) {
+            return self.fail(error);
+        }
+        if self.state.handover.last_error.as_deref() != Some(error.trim()) {
+            self.say(format!("it waits for room: {cause}"));
+        }
+        self.retry_later(error)
     }
 }

@@ -57,7 +57,7 @@ pub fn runs(state: &Loop, outcomes: &[Outcome]) -> String {
     };
     let is_partial = state.has_begun() && outcomes.first().is_none_or(|first| first.serial > 1);
     let remark = is_partial.then(|| "Earlier iterations are not shown here; the log may still have them.\n".into());
-    remark.into_iter().chain(outcomes.iter().filter_map(run)).join("\n")
+    remark.into_iter().chain(outcomes.iter().filter_map(run).dedup()).join("\n")
 }
 
 fn audit(audit: &Audit) -> Option<String> {

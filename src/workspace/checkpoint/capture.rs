@@ -126,7 +126,7 @@ impl<'a> Capture<'a> {
         ensure!(staying + bytes <= MOST_BYTES, self.too_large(&format!("{} GB in small files", MOST_BYTES >> 30)));
         if bytes > LARGEST_COPY[1] {
             let (folder, free) = (store.pack.path().display(), store.pack.free_bytes()?);
-            ensure!(bytes < free, "no space is left for {} MB more in {folder}", bytes >> 20);
+            ensure!(bytes < free, "No space left for {} MB more in {folder}", bytes >> 20);
         }
         Ok(LARGEST_COPY[choice])
     }

@@ -163,12 +163,16 @@ fn a_disk_with_no_room_for_a_checkpoint_starts_no_agent() {
             );
             t.ralph(&["init"]).succeeds();
             let (sum, watcher) = (shell(&t, "cksum vault/data"), t.note("task", "").watch());
-            let request = t.request("task", 1);
-            assert_has(t.read(&request).to_lowercase(), "no space");
+            // That is more tries than a task may fail in a row.
+            wait_until("five tries", || {
+                let log = t.loops("task").first().map(|_| fs::read_to_string(t.path(&t.live("task", "output.log"))));
+                log.is_some_and(|log| log.is_ok_and(|log| log.matches("No space left").count() >= 5))
+            });
+            watcher.wait_output("No space left");
             assert_eq!(t.runs(), [""; 0]);
 
             shell(&t, "mount -o remount,size=8m home/.local/state");
-            t.answer(&request, "Approved").wait_status("task", "succeeded");
+            t.wait_status("task", "succeeded");
             t.ralph(&["undo", "task"]).succeeds();
             assert_eq!(shell(&t, "cksum vault/data; cat home/.local/state/ralph/vaults/*/undone/*/new"), sum + "\nnew");
             drop(watcher);
