@@ -6,6 +6,7 @@
 
 mod approval_log;
 mod classify;
+mod dialect;
 mod keeper;
 mod ruling;
 mod shell;
@@ -22,9 +23,10 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
 pub use approval_log::ApprovalLog;
+pub use dialect::{notice, shell};
 pub use keeper::CLI_ONLY;
 pub use ruling::Hook;
-pub use shell::{ASK, NOTICE};
+pub use shell::ASK;
 pub use tools::{Attempt, ToolUse, WEB};
 pub use wrap::{unwrap, wrap};
 

@@ -13,21 +13,13 @@ use rustix::event::{PollFd, PollFlags, poll};
 use super::keeper::HOST_SOCKET;
 use super::ruling::{Hook, Level, Objection, Ruling};
 use super::tools::{Judge, OWN_SETTINGS_ASK};
-use super::{Gate, classify};
+use super::{Gate, classify, dialect};
 use crate::machine::outcome::Action;
 use crate::sandbox::policy::ResolvedPolicy;
 use crate::sandbox::proxy::RefusedHosts;
 use crate::sandbox::server::{Order, Running};
 use crate::sandbox::{self, Plan, Recorder};
 use crate::text::{Tail, one_line};
-
-/// What a model is told, where its CLI has a place for it.
-pub const NOTICE: &str = "You work unattended, in a sandbox. You may edit the working directory, the task note and \
-    /tmp, fetch packages, build, test and commit: just do it, whatever other notices say about permissions. Each \
-    shell command starts in the working directory, so `cd` does not last; a process that you start in the background \
-    does, until you end your turn. The home folder is scratch, with only toolchains and caches in it. Secrets, other \
-    hosts and writing elsewhere are refused: go on without them if you can. Pushing and sending are put to a person \
-    when you end your turn. To ask for a command to run outside the sandbox, make `# ask` its first line.";
 
 pub const ASK: &str = "# ask\n";
 const HIDDEN_HINT: &str = "Ralph: of the home folder, commands see only the work, toolchains and caches. \
@@ -75,7 +67,7 @@ impl Gate {
             }
             Ruling::Approved => self.hand_to_keeper(command),
             Ruling::Free => {
-                let finished = self.confine(&plan, &resolved, shell(), &format!("{prelude}{command}"))?;
+                let finished = self.confine(&plan, &resolved, dialect::shell(), &format!("{prelude}{command}"))?;
                 self.follow_up(&finished, &findings, &action, &resolved)?;
                 Ok(finished.code)
             }
@@ -93,7 +85,7 @@ impl Gate {
 
     pub(super) fn check(&self, command: &str) -> Result<i32> {
         let resolved = ResolvedPolicy::new(&self.policy)?;
-        let finished = self.confine(&*self.plan(&resolved)?, &resolved, "sh", command)?;
+        let finished = self.confine(&*self.plan(&resolved)?, &resolved, vec!["sh".into()], command)?;
         for host in &finished.refused_hosts {
             writeln!(io::stdout(), "Ralph: {host} is out of reach; `allow: [{host}]` in the note would change that.")?;
         }
@@ -114,18 +106,16 @@ impl Gate {
     }
 
     pub(super) fn run_approved(&self, command: &str) -> Result<i32> {
-        let mut shell = Command::new(shell());
-        if self.has_sandbox {
-            let program = shell.get_program().to_owned();
-            shell = Plan::approved(&ResolvedPolicy::new(&self.policy)?).command();
-            shell.arg(program);
-        }
-        Err(shell.args(["-c", command]).exec().into())
+        let mut runner = match self.has_sandbox {
+            true => Plan::approved(&ResolvedPolicy::new(&self.policy)?).command(),
+            false => Command::new("/usr/bin/env"),
+        };
+        Err(runner.args(dialect::shell()).args(["-c", command]).exec().into())
     }
 
     /// Runs a script in the sandbox. All its output goes to standard output.
-    fn confine(&self, plan: &Plan, resolved: &ResolvedPolicy, shell: &str, script: &str) -> Result<Finished> {
-        let mut order = Order::new([shell, "-c", script])?;
+    fn confine(&self, plan: &Plan, resolved: &ResolvedPolicy, shell: Vec<String>, script: &str) -> Result<Finished> {
+        let mut order = Order::new(shell.iter().map(String::as_str).chain(["-c", script]))?;
         order.env.push(("PATH".into(), self.search_path()?));
         self.in_sandbox(plan, resolved, |socket| {
             let (recorder, hosts) = (Recorder::at(&self.folder), RefusedHosts::watch(&self.folder)?);
@@ -178,10 +168,6 @@ impl Gate {
         }
         Ok(())
     }
-}
-
-fn shell() -> &'static str {
-    if which::which("bash").is_ok() { "bash" } else { "sh" }
 }
 
 /// The command as a person is shown it. The same words mean something else in another folder.

@@ -134,7 +134,7 @@ impl Judge<'_> {
     pub fn protected(&self, path: &Path) -> Result<Option<Objection>> {
         let (target, name) = (real(path), path.display());
         let is_in = |paths: &[PathBuf]| paths.iter().any(|it| target.starts_with(it));
-        Ok(if self.resolved.is_closed(&target) {
+        Ok(if self.resolved.is_closed(&target) && !self.plan.is_in_tmpdir(&target) {
             Some(Objection::closed())
         } else if self.plan.is_temporary(&target) {
             None

@@ -12,8 +12,6 @@ use rustix::process::{Pid, Resource, Rlimit};
 use super::Process;
 use crate::log::OrLog;
 
-pub const ADOPTS_ORPHANS: bool = true;
-
 /// Runs the command that is added to it, and keeps the machine awake until that ends.
 pub(super) fn sleep_inhibitor() -> Option<Command> {
     // Without systemd's bus, as in a container, there is nobody to ask.
@@ -45,15 +43,23 @@ pub fn adopt_orphans() -> io::Result<()> {
     Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?)
 }
 
+/// What a child has left behind that is no descendant of this process. Here orphans are adopted.
+pub fn strays(_child: Pid) -> Vec<Process> {
+    Vec::new()
+}
+
 pub fn processes() -> Vec<Process> {
     let read = |entry: std::fs::DirEntry| {
-        let pid = entry.file_name().into_string().ok().filter(|name| name.parse::<u32>().is_ok())?;
+        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
         let stat = std::fs::read(entry.path().join("stat")).ok()?;
         let stat = String::from_utf8_lossy(&stat);
-        let fields = stat.rsplit_once(") ")?.1;
+        let fields: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
+        let [state, parent, group, ..] = fields[..] else { return None };
         // A leader whose other threads still run shows as a zombie too.
-        let is_dead = fields.starts_with('Z') && fields.split(' ').nth(17) == Some("1");
-        Process::parse(&pid, fields.split(' ')).filter(|_| !is_dead)
+        if state == "Z" && fields.get(17) == Some(&"1") {
+            return None;
+        }
+        Some(Process { pid, parent: parent.parse().ok()?, group: group.parse().ok()? })
     };
     std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(read).collect()
 }
@@ -68,9 +74,19 @@ pub fn set_mark(mark: Option<u64>) {
     rustix::process::setrlimit(Resource::Locks, limit).or_log("mark the job's processes");
 }
 
-pub fn mark_of(pid: Pid) -> Option<u64> {
+/// The processes that bear this mark.
+pub fn marked(mark: u64) -> Vec<Process> {
+    processes().into_iter().filter(|process| mark_of(process.pid) == Some(mark)).collect()
+}
+
+fn mark_of(pid: Pid) -> Option<u64> {
     let limits = std::fs::read_to_string(format!("/proc/{}/limits", pid.as_raw_nonzero())).ok()?;
     limits.split_once("Max file locks")?.1.split_whitespace().next()?.parse().ok()
+}
+
+/// Where an open file is now, whatever it has been renamed to.
+pub fn path_of(file: &File) -> io::Result<PathBuf> {
+    std::fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()))
 }
 
 /// Whether some process has the file open for writing; `None` if that cannot be told.

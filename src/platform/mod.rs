@@ -1,8 +1,8 @@
-//! All that differs between systems. Linux is tested; elsewhere the guarantees are weaker.
+//! All that differs between systems. Only Linux is tested.
 
 mod awake;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
-#[cfg_attr(not(target_os = "linux"), path = "other.rs")]
+#[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod system;
 
 pub use awake::StayAwake;
@@ -20,13 +20,6 @@ pub struct Process {
 impl Process {
     pub fn has_parent_among(&self, others: &[Self]) -> bool {
         others.iter().any(|other| other.pid.as_raw_nonzero().get() == self.parent)
-    }
-
-    /// From its state, parent and group, in that order.
-    fn parse<'a>(pid: &str, mut fields: impl Iterator<Item = &'a str>) -> Option<Self> {
-        let pid = Pid::from_raw(pid.parse().ok()?)?;
-        fields.next()?;
-        Some(Self { pid, parent: fields.next()?.parse().ok()?, group: fields.next()?.parse().ok()? })
     }
 }
 

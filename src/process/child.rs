@@ -14,7 +14,6 @@ use rustix::process::{Pid, Signal, WaitOptions, wait};
 use super::signals::Signals;
 use super::tree::{self, Ending};
 use crate::machine::outcome::Exit;
-use crate::platform;
 
 const CHUNK_BYTES: usize = 64 * 1024;
 const LOOK_EVERY: Duration = Duration::from_millis(500);
@@ -174,9 +173,7 @@ impl<'a> Child<'a> {
                 let _ending_already = self.pump(tree::LOOK_AGAIN, signals, sink);
             }
         }
-        if !platform::ADOPTS_ORPHANS {
-            tree::end_group(self.pid, &signals.waker);
-        }
+        tree::end_strays(self.pid, &signals.waker);
         // No waiting for the pipes to close: one may have been passed to a process that is not ours.
         for index in (0..self.outputs.len()).rev() {
             // A pipe holds 1 MiB at most.

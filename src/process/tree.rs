@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
-use rustix::process::{Pid, Signal, getpid, kill_process, kill_process_group, test_kill_process_group};
+use rustix::process::{Pid, Signal, getpid, kill_process, kill_process_group};
 
 use super::signals::Waker;
 use crate::log::OrLog;
@@ -57,18 +57,6 @@ fn sent(result: Result<(), Errno>) {
     }
 }
 
-/// Ends what is left of a process group, such as a server whose parent has exited.
-pub fn end_group(group: Pid, waker: &Waker) {
-    let deadline = Instant::now() + PATIENCE;
-    sent(kill_process_group(group, Signal::TERM));
-    while test_kill_process_group(group).is_ok() {
-        if Instant::now() >= deadline {
-            return sent(kill_process_group(group, Signal::KILL));
-        }
-        waker.wait(&[], Some(LOOK_AGAIN));
-    }
-}
-
 pub fn descendants() -> Vec<Process> {
     let mut others = platform::processes();
     let mut found = Vec::new();
@@ -84,17 +72,24 @@ pub fn descendants() -> Vec<Process> {
 
 /// The other processes that bear this mark.
 pub fn marked(mark: u64) -> Vec<Process> {
-    let mut all = platform::processes();
-    all.retain(|process| process.pid != getpid() && platform::mark_of(process.pid) == Some(mark));
-    all
+    platform::marked(mark).into_iter().filter(|process| process.pid != getpid()).collect()
 }
 
 /// Ends what a supervisor that died has left behind.
 pub fn end_marked(mark: u64, waker: &Waker) {
+    end_all(|| marked(mark), waker);
+}
+
+/// Ends what a child has left behind on a system that hands orphans to another process.
+pub fn end_strays(child: Pid, waker: &Waker) {
+    end_all(|| platform::strays(child), waker);
+}
+
+fn end_all(find: impl Fn() -> Vec<Process>, waker: &Waker) {
     let mut ending = Ending::begin(None);
     // A process that forks and exits during one look is missed, and its child found by the next.
-    while let Some(orphans) = (0..2).map(|_| marked(mark)).find(|found| !found.is_empty()) {
-        ending.press(&orphans);
+    while let Some(found) = (0..2).map(|_| find()).find(|found| !found.is_empty()) {
+        ending.press(&found);
         waker.wait(&[], Some(LOOK_AGAIN));
     }
 }

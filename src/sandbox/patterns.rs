@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use itertools::Itertools;
 
-use super::policy::real;
+use super::policy::{IGNORES_CASE, real};
 
 pub struct Patterns {
     anywhere: Gitignore,
@@ -27,7 +27,7 @@ impl Patterns {
                 Some((not @ ("" | "!"), rest)) => (&mut at_home, format!("{not}/{rest}"), home),
                 _ => (&mut anywhere, pattern.clone(), workdir),
             };
-            let builder = builder.case_insensitive(cfg!(target_os = "macos"))?;
+            let builder = builder.case_insensitive(IGNORES_CASE)?;
             builder.add_line(None, &line).with_context(|| format!("bad `protect`: {pattern}"))?;
             if !line.contains(['*', '?', '[', '!']) {
                 named.push(start.join(line.trim_matches('/')));

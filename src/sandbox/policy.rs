@@ -1,5 +1,6 @@
 //! Where a loop works, and what is protected there.
 
+use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::Result;
@@ -9,6 +10,8 @@ use super::Protect;
 pub use super::patterns::Patterns;
 use super::protect::{GO_PROXY, INSTRUCTIONS};
 
+/// There a new `claude.md` is read as `CLAUDE.md`.
+pub(super) const IGNORES_CASE: bool = cfg!(target_os = "macos");
 /// As many links as Linux follows in one path.
 const LINKS: u8 = 40;
 /// Go's proxy sends large modules from here. Since anybody can own a bucket there, only Go projects reach it.
@@ -109,12 +112,16 @@ impl ResolvedPolicy {
 
     /// Whether the vault's later loops take this file for instructions, by its name.
     pub fn is_instruction(&self, path: &Path) -> bool {
-        let is_named = |name: &std::ffi::OsStr| INSTRUCTIONS.iter().any(|other| name == *other);
+        let is_named = |name: &OsStr| INSTRUCTIONS.iter().any(|other| is_same_name(name, other.as_ref()));
         path.file_name().is_some_and(is_named) && path.starts_with(&self.vault) && !self.is_in_worktree(path)
     }
 
     pub fn is_closed(&self, path: &Path) -> bool {
-        self.closed.iter().any(|closed| path.starts_with(closed))
+        let lies_in = |closed: &PathBuf| {
+            let mut names = path.iter();
+            closed.iter().all(|part| names.next().is_some_and(|name| is_same_name(name, part)))
+        };
+        self.closed.iter().any(lies_in)
     }
 
     /// The closed paths that a text seems to speak of.
@@ -155,6 +162,10 @@ impl ResolvedPolicy {
         }
         [folder.join(path), expanded, tidied]
     }
+}
+
+fn is_same_name(one: &OsStr, other: &OsStr) -> bool {
+    if IGNORES_CASE { one.eq_ignore_ascii_case(other) } else { one == other }
 }
 
 /// Where an absolute path leads, also if it does not exist yet or is a link to nothing.

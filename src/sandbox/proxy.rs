@@ -70,7 +70,6 @@ impl Proxy {
     }
 
     /// The allowed ports of the host's own loopback.
-    #[cfg(not(target_os = "macos"))]
     pub fn local_ports(&self) -> Vec<u16> {
         let local = self.hosts.iter().filter_map(|host| host.split_once(':'));
         let local = local.filter(|(host, _)| ["localhost", "127.0.0.1"].contains(host));

@@ -106,13 +106,10 @@ fn beside<T>(socket: &Path, open: impl FnOnce(&Path) -> io::Result<T>) -> io::Re
 /// `ralph gate serve`, inside the sandbox, with the listener as its standard input.
 pub fn serve_inside() -> Result<i32> {
     let listener = UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
-    // When the host replaces a hidden file, the kernel drops the mount that hid it, and says so here.
-    let mounts = if cfg!(target_os = "linux") { Some(fs_err::File::open("/proc/self/mountinfo")?) } else { None };
+    let inside = super::system::Inside::enter()?;
     loop {
         retry_on_intr(|| poll(&mut [PollFd::new(&listener, PollFlags::IN)], None))?;
-        if let Some(mounts) = &mounts
-            && poll(&mut [PollFd::new(mounts.file(), PollFlags::PRI)], Some(&Default::default()))? > 0
-        {
+        if inside.is_stale()? {
             return Ok(STALE);
         }
         take(listener.accept()?.0, super::system::has_other_processes);

@@ -105,10 +105,6 @@ impl WatcherLock {
 
     /// Where the vault's folder is now, whatever it has been renamed to.
     pub fn vault_path(&self) -> Option<PathBuf> {
-        #[cfg(target_os = "linux")]
-        let path = std::fs::read_link(format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&self.vault_folder)));
-        #[cfg(not(target_os = "linux"))]
-        let path = rustix::fs::getpath(&self.vault_folder).map(|path| PathBuf::from(&*path.to_string_lossy()));
-        path.or_log("find the vault's folder")
+        crate::platform::path_of(&self.vault_folder).or_log("find the vault's folder")
     }
 }

@@ -87,11 +87,15 @@ impl Adapter for Claude {
         let allowed =
             call.policy.allow.iter().map(String::as_str).filter(|entry| entry.starts_with(char::is_uppercase));
         let tools: Vec<_> = OTHERS.into_iter().chain(WRITERS).chain(HARMLESS).chain(allowed).collect();
-        command.args(["--permission-mode", "default", "--append-system-prompt", gate::NOTICE]);
+        command.args(["--permission-mode", "default", "--append-system-prompt", &gate::notice()]);
         command.arg(format!("--tools={}", tools.join(","))).args(["--settings", &settings.to_string()]);
         command.env(SHELL_PREFIX, prefix).env_remove(PROJECT_VARIABLE);
-        // Its commands run in bash, and the model is told the name of this shell.
-        command.envs(which::which("bash").map(|bash| ("SHELL", bash)));
+        // The model is told the name of this shell.
+        command.env("SHELL", &gate::shell()[0]);
+        if cfg!(target_os = "macos") {
+            // Its usual folder in `/tmp` is the user's own there, and hidden.
+            command.env("CLAUDE_CODE_TMPDIR", gate.folder.join("tmp"));
+        }
         // Its memory lies outside the workdir, so each note to itself would need approval.
         command.env("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1");
         Ok(())

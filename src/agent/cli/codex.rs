@@ -23,6 +23,10 @@ const HARMLESS: &[&str] = &[
     "list_mcp_resources", "list_mcp_resource_templates",
 ];
 
+/// It applies a patch in a sandbox of its own, and on macOS none can start inside another.
+const NO_PATCHES: &str =
+    if cfg!(target_os = "macos") { " apply_patch does not work here, so edit files with shell commands." } else { "" };
+
 pub struct Codex;
 
 impl Adapter for Codex {
@@ -55,7 +59,7 @@ impl Adapter for Codex {
             "features.shell_snapshot=false".to_owned(),
             // These would tell the model that it cannot write.
             "include_permissions_instructions=false".to_owned(),
-            format!("developer_instructions={}", json!(gate::NOTICE)),
+            format!("developer_instructions={}", json!(gate::notice() + NO_PATCHES)),
             // This is the gate's environment. Commands get the one that Ralph allows.
             "shell_environment_policy.inherit=\"all\"".to_owned(),
             "shell_environment_policy.include_only=[]".to_owned(),

@@ -1,12 +1,12 @@
 //! `ralph service`: a vault's watcher as a service of the user's, under systemd or launchd.
 
+mod definition;
 mod environment;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use itertools::Itertools;
 use service_manager::{
     LaunchdServiceManager, RestartPolicy, ServiceInstallCtx, ServiceLabel, ServiceManager, ServiceStartCtx,
     ServiceStatus, ServiceStatusCtx, ServiceStopCtx, ServiceUninstallCtx, SystemdServiceManager,
@@ -15,12 +15,14 @@ use service_manager::{
 use super::output::{self, say};
 use super::target::Location;
 use super::watch;
-use crate::paths::Paths;
+use crate::paths::{self, Paths};
+use crate::store::Store;
 use crate::{platform, watcher};
 use environment::Environment;
 
 const IS_LAUNCHD: bool = cfg!(target_os = "macos");
-const RESTART_SECONDS: u32 = 10;
+/// In the vault's state on this host.
+const LAUNCHD_LOG: &str = "launchd.log";
 const INSTEAD: &str = "without a service, `ralph start` runs a watcher in the background";
 
 /// Run a vault's watcher whenever you are logged in, with systemd or launchd
@@ -75,19 +77,29 @@ impl Unit {
         if let Some(owner) = watch::other_owner(&vault_state) {
             bail!("this vault is run by {owner}; move the work here first, with `ralph watch --take-over`");
         }
+        // launchd makes no folder for a log.
+        paths::make_state_home()?;
+        vault_state.store.make_root()?;
         self.stop()?;
         let other_watcher = watcher::presence(&vault_state.store);
         let (manager, label) = (&self.manager, self.label.clone());
         manager
-            .install(self.definition(paths)?)
+            .install(self.definition(paths, &vault_state.store)?)
             .and_then(|()| manager.start(ServiceStartCtx { label }))
             .with_context(|| format!("cannot install the service {}", self.name()))?;
 
         let (name, vault) = (self.name(), paths.vault.display());
         say(format!("The service {name} watches {vault}, now and at every login."))?;
         if IS_LAUNCHD {
-            say(format!("Its log: {}.", vault_state.store.log().display()))?;
-            say("For a vault in Documents, Desktop or iCloud, give `ralph` Full Disk Access in System Settings.")?;
+            let (log, errors) = (vault_state.store.log(), vault_state.store.path(LAUNCHD_LOG));
+            say(format!("Its log: {}. If it does not start, see {}.", log.display(), errors.display()))?;
+            if definition::needs_consent(&paths.vault, &std::env::home_dir().unwrap_or_default()) {
+                output::warning(&format!(
+                    "macOS keeps a service out of that folder. Add {} in System Settings > Privacy & Security > \
+                     Full Disk Access, and again after each upgrade; or move the vault to ~/",
+                    platform::own_program()?.display()
+                ));
+            }
         } else {
             say(format!("Its log: `journalctl --user -fu {name}`."))?;
             say("To keep it running while you are logged out: `loginctl enable-linger`.")?;
@@ -139,7 +151,7 @@ impl Unit {
         if IS_LAUNCHD { self.label.to_qualified_name() } else { self.label.to_script_name() }
     }
 
-    fn definition(&self, paths: &Paths) -> Result<ServiceInstallCtx> {
+    fn definition(&self, paths: &Paths, store: &Store) -> Result<ServiceInstallCtx> {
         let mut args = vec![PathBuf::from("watch"), paths.vault.clone()];
         if paths.config.exists() {
             args.extend(["--config".into(), paths.config.clone()]);
@@ -153,38 +165,12 @@ impl Unit {
             working_directory: None,
             environment: Some(Environment::of_this_shell().carried),
             autostart: true,
-            restart_policy: RestartPolicy::OnFailure {
-                delay_secs: Some(RESTART_SECONDS),
-                max_retries: None,
-                reset_after_secs: None,
-            },
+            restart_policy: RestartPolicy::default(),
         };
-        // launchd ends only the watcher's process group, which supervisors have left.
-        service.contents = (!IS_LAUNCHD).then(|| systemd_unit(&service));
+        service.contents = Some(match IS_LAUNCHD {
+            true => definition::launchd_plist(&service, &store.path(LAUNCHD_LOG)),
+            false => definition::systemd_unit(&service),
+        });
         Ok(service)
     }
-}
-
-/// The library's own unit quotes nothing, and would end the agents along with the watcher.
-fn systemd_unit(service: &ServiceInstallCtx) -> String {
-    let program = quoted(&service.program.to_string_lossy());
-    let args = service.args_iter().map(|arg| quoted(&arg.to_string_lossy().replace('$', "$$")));
-    let variables = service.environment.iter().flatten();
-    format!(
-        include_str!("service.unit"),
-        command = [program].into_iter().chain(args).join(" "),
-        environment = variables.map(|(name, value)| quoted(&format!("{name}={value}"))).join(" "),
-        restart_seconds = RESTART_SECONDS,
-    )
-}
-
-/// One word of a unit file, as systemd.syntax(7) has it.
-fn quoted(word: &str) -> String {
-    let escape = |letter: char| match letter {
-        '%' => "%%".into(),
-        '"' | '\\' => format!("\\{letter}"),
-        _ if letter.is_ascii_control() => format!("\\x{:02x}", letter as u8),
-        _ => letter.to_string(),
-    };
-    format!("\"{}\"", word.chars().map(escape).join(""))
 }

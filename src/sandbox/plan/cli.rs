@@ -16,6 +16,8 @@ use crate::sandbox::system;
 /// Dotfile managers put links this deep into a CLI's folder.
 const LINK_DEPTH: usize = 2;
 const IMPORTS: usize = 100;
+/// Where a CLI keeps its login on macOS.
+const KEYCHAINS: &str = "Library/Keychains";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -38,7 +40,7 @@ impl Plan {
     pub fn for_cli(&self, resolved: &ResolvedPolicy, needs: &CliNeeds, argv: &[PathBuf]) -> Result<Self> {
         let mut plan = Self { purpose: Purpose::Cli, ..self.clone() };
         // Its name server and its keyring are there.
-        plan.rules.remove(Path::new("/run"));
+        plan.rules.remove(Path::new(system::HOST_FOLDER));
         // A command must not be able to leave it a `.bashrc`.
         let private = self.scratch.join("cli");
         if private.exists() {
@@ -52,6 +54,7 @@ impl Plan {
         }
         plan.rules.retain(|path, _| !needs.homes.iter().any(|home| path.starts_with(home)));
         needs.homes.iter().for_each(|home| plan.let_write(home));
+        plan.let_write(&resolved.home.join(KEYCHAINS));
 
         let is_trusted = |path: &&PathBuf| !self.opens(path) && !self.masks(path) && !resolved.home.starts_with(path);
         let above = resolved.workdir.ancestors().flat_map(|it| INSTRUCTIONS.iter().map(|name| it.join(name)));
@@ -89,7 +92,14 @@ impl Plan {
 
 /// The CLI can read its own login and environment, so no instruction file may lead there.
 fn check_instructions(file: &Path, needs: &CliNeeds, home: &Path) -> Result<()> {
-    let own: Vec<_> = needs.homes.iter().chain(&needs.copied).chain(&needs.readable).map(|it| real(it)).collect();
+    let own: Vec<_> = needs
+        .homes
+        .iter()
+        .chain(&needs.copied)
+        .chain(&needs.readable)
+        .chain([&home.join(KEYCHAINS)])
+        .map(|it| real(it))
+        .collect();
     for target in imports(file, home).iter().map(|import| real(import)).chain([real(file)]) {
         let is_own = target.starts_with("/proc") || own.iter().any(|own| target.starts_with(own));
         ensure!(

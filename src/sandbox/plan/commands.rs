@@ -19,8 +19,7 @@ impl Plan {
         let mut plan = Self { scratch: real(scratch), program: real(program), ..Self::default() };
         plan.env = environment::allowed(&policy.protect.except_env);
         plan.replace("/tmp".as_ref(), plan.temporary())?;
-        // The host's daemons listen there.
-        plan.rules.insert("/run".into(), Rule::Hide);
+        plan.rules.insert(system::HOST_FOLDER.into(), Rule::Hide);
         plan.hide_home(resolved)?;
 
         let mut open = resolved.open.clone();

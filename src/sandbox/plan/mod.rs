@@ -127,7 +127,12 @@ impl Plan {
 
     /// Whether the path lies in the loop's own `/tmp`.
     pub fn is_temporary(&self, path: &Path) -> bool {
-        *self.rule_at(path).1 == Rule::Scratch(self.temporary())
+        *self.rule_at(path).1 == Rule::Scratch(self.temporary()) || self.is_in_tmpdir(path)
+    }
+
+    /// Where no folder can take the place of `/tmp`, commands know the loop's own by its real path.
+    pub fn is_in_tmpdir(&self, path: &Path) -> bool {
+        !system::CAN_REPLACE && path.starts_with(self.temporary())
     }
 
     /// Whether this is a secret file, or lies in a folder of them.

@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use itertools::Itertools;
+use rustix::event::{PollFd, PollFlags, poll};
 
 use crate::log::OrLog;
 use crate::sandbox::plan::{Plan, Purpose, Rule};
@@ -25,6 +26,8 @@ pub const PROGRAM: &str = "bwrap";
 pub const COMPLAINTS: [&str; 2] = ["read-only file system", "device or resource busy"];
 /// One folder can be shown in the place of another.
 pub const CAN_REPLACE: bool = true;
+/// Where the host's daemons listen.
+pub const HOST_FOLDER: &str = "/run";
 /// Set on Ubuntu 24.04 and later.
 const APPARMOR_SWITCH: &str = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns";
 
@@ -138,6 +141,22 @@ pub fn inside(args: &[&str]) -> Result<Infallible> {
     let mut command = Command::new(shell);
     Proxy::announce(listener.local_addr()?.port(), &mut command);
     Err(command.args(["-c", script]).stdout(io::stderr()).exec().into())
+}
+
+/// The server's watch over its sandbox.
+pub struct Inside {
+    mounts: fs_err::File,
+}
+
+impl Inside {
+    pub fn enter() -> Result<Self> {
+        Ok(Self { mounts: fs_err::File::open("/proc/self/mountinfo")? })
+    }
+
+    /// When the host replaces a hidden file, the kernel drops the mount that hid it, and says so here.
+    pub fn is_stale(&self) -> io::Result<bool> {
+        Ok(poll(&mut [PollFd::new(self.mounts.file(), PollFlags::PRI)], Some(&Default::default()))? > 0)
+    }
 }
 
 /// Whether the sandbox holds more than bubblewrap's first process and the server.
