@@ -35,6 +35,29 @@ lint: (apt "shellcheck" "python3-venv" "g++")
     git ls-files -z '*.py' | xargs -0 "{{ cache }}/python/bin/mypy" --strict --cache-dir "{{ target }}/mypy"
     git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
 
+# clippy on the code for macOS, from any system. It skips if that target's standard library cannot be had
+lint-macos:
+    #!/usr/bin/env bash
+    set -euo pipefail
+    triple=aarch64-apple-darwin flags=()
+    read -r _ version _ < <(rustc --version)
+    sources="{{ cache }}/rust-src-$version"
+    if [ -d "$(rustc --print target-libdir --target $triple)" ]; then
+        :
+    elif [ -d "$sources/lib" ] || ! timeout 30 rustup target add $triple; then
+        if ! [ -d "$sources/lib" ] && ! micromamba create --yes --quiet --no-deps --prefix "$sources" --channel conda-forge "rust-src=$version"; then
+            echo "SKIPPED: the code for macOS was not checked, since neither rustup nor micromamba gave its standard library"
+            exit
+        fi
+        # Cargo has no other way to be told of sources that lie outside the toolchain.
+        export RUSTC_BOOTSTRAP=1 __CARGO_TESTS_ONLY_SRC_ROOT="$sources/lib/rustlib/src/rust/library"
+        flags=(-Zbuild-std)
+    fi
+    # Nothing is linked, so the dependencies' C code need not be compiled.
+    export CC_aarch64_apple_darwin=true AR_aarch64_apple_darwin=true
+    cargo clippy --locked "${flags[@]}" --target $triple --target-dir "{{ target }}/macos" --all-targets -- -D warnings
+    echo "The code for macOS passes clippy."
+
 # The real agent CLIs against a scripted model: no account, and no network
 test-agents *args: (apt "bubblewrap" "iproute2" "util-linux") agent-clis corpus-tools
     CORPUS_BIN_DIR="{{ cache }}/corpus/bin" AGENT_BIN_DIR="{{ cache }}/agents/node_modules/.bin" cargo test --no-fail-fast --test agents --test conversation --test night "$@"
@@ -114,9 +137,6 @@ schema:
 
 # Renew the built-in price table, from the newest release of genai-prices
 prices: (apt "python3-venv")
-    cargo fmt --check --manifest-path fuzz/Cargo.toml
-    cp Cargo.lock fuzz/
-    cargo clippy --manifest-path fuzz/Cargo.toml --examples --target-dir "{{ target }}" -- -D warnings
     test -x "{{ cache }}/python/bin/pip" || python3 -m venv "{{ cache }}/python"
     "{{ cache }}/python/bin/pip" install --quiet --disable-pip-version-check --upgrade genai-prices
     table=$("{{ cache }}/python/bin/python" src/agent/read/price/renew.py) && echo "$table" >src/agent/read/price/table.txt

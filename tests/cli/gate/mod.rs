@@ -1,5 +1,6 @@
 //! The gate and the sandbox, reached through a stand-in for Claude Code.
 
+mod any_system;
 mod format_1;
 mod requests;
 mod rulings;
