@@ -4,16 +4,18 @@
 //! repository whose config an agent can write, git is [`Git::confined`].
 
 use std::ffi::{OsStr, OsString};
+use std::fs::File;
 use std::io::Write;
 use std::ops::ControlFlow;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::log::OrLog;
@@ -42,12 +44,13 @@ pub type Confine<'a> = &'a dyn Fn(&[OsString]) -> Result<Command>;
 pub struct Git<'a> {
     folder: PathBuf,
     options: Vec<OsString>,
-    variables: Vec<OsString>,
+    variables: Vec<(&'static str, OsString)>,
     runs_hooks: bool,
     is_online: bool,
     timeout: Duration,
     signals: Option<&'a Signals>,
     confine: Option<Confine<'a>>,
+    lock: Option<Arc<File>>,
 }
 
 pub struct Output {
@@ -67,6 +70,7 @@ impl<'a> Git<'a> {
             timeout: TIMEOUT,
             signals: None,
             confine: None,
+            lock: None,
         }
     }
 
@@ -77,6 +81,11 @@ impl<'a> Git<'a> {
 
     pub fn confined(self, confine: Confine<'a>) -> Self {
         Self { confine: Some(confine), ..self }
+    }
+
+    /// Git outlives a Ralph that is killed. With a locked file as its input, it keeps the lock until it has ended.
+    pub fn holding(self, lock: Arc<File>) -> Self {
+        Self { lock: Some(lock), ..self }
     }
 
     /// Lets git and its filters fetch what a partial clone or LFS lacks.
@@ -97,8 +106,8 @@ impl<'a> Git<'a> {
         self
     }
 
-    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
-        self.variables.push(assignment(name, value.as_ref()));
+    pub fn env(mut self, name: &'static str, value: impl AsRef<OsStr>) -> Self {
+        self.variables.push((name, value.as_ref().into()));
         self
     }
 
@@ -140,20 +149,23 @@ impl<'a> Git<'a> {
     /// Runs it to its end, whatever that is.
     pub fn output(&self, args: &[impl AsRef<OsStr>], input: &[u8]) -> Result<Output> {
         let mut command = self.command(args)?;
-        match self.signals {
-            Some(signals) => supervise(&mut command, input, self.timeout, signals),
-            None => await_alone(&mut command, input, self.timeout),
+        if let Some(signals) = self.signals {
+            return supervise(&mut command, input, self.timeout, signals);
         }
+        match &self.lock {
+            Some(lock) if input.is_empty() => command.stdin(lock.try_clone()?),
+            _ => command.stdin(Stdio::piped()),
+        };
+        await_alone(&mut command, input, self.timeout)
     }
 
     fn command(&self, args: &[impl AsRef<OsStr>]) -> Result<Command> {
-        // The variables are arguments of `env`, because a sandbox lets few of them in.
-        let mut words = Vec::from(["env", "GIT_TERMINAL_PROMPT=0", "GIT_OPTIONAL_LOCKS=0"].map(OsString::from));
+        let mut variables = vec![("GIT_TERMINAL_PROMPT", "0".into()), ("GIT_OPTIONAL_LOCKS", "0".into())];
         if !self.is_online {
-            words.extend(["GIT_ALLOW_PROTOCOL=".into(), "GIT_NO_LAZY_FETCH=1".into()]);
+            variables.extend([("GIT_ALLOW_PROTOCOL", "".into()), ("GIT_NO_LAZY_FETCH", "1".into())]);
         }
-        words.extend(self.variables.iter().cloned());
-        words.extend(["git".into(), "-C".into(), self.folder.clone().into()]);
+        variables.extend(self.variables.iter().cloned());
+        let mut words: Vec<OsString> = vec!["-C".into(), self.folder.clone().into()];
         for setting in ["core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false", "color.ui=false"] {
             words.extend(["-c".into(), setting.into()]);
         }
@@ -163,16 +175,23 @@ impl<'a> Git<'a> {
         words.extend(self.options.iter().cloned());
         words.extend(args.iter().map(|arg| arg.as_ref().to_owned()));
         let mut command = match self.confine {
-            Some(confine) => confine(&words)?,
+            // The variables are arguments of `env`, because a sandbox lets few of them in.
+            Some(confine) => {
+                let assignments = variables.drain(..).map(|(name, value)| assignment(name, &value));
+                confine(
+                    &["env".into()].into_iter().chain(assignments).chain(["git".into()]).chain(words).collect_vec(),
+                )?
+            }
             None => {
-                let mut command = Command::new(&words[0]);
-                command.args(&words[1..]);
+                let mut command = Command::new("git");
+                command.args(words);
                 command
             }
         };
         for variable in LOCATING_VARIABLES {
             command.env_remove(variable);
         }
+        command.envs(variables);
         Ok(command)
     }
 }
@@ -185,6 +204,12 @@ impl Output {
         Ok(self)
     }
 
+    /// An error if it was killed.
+    pub fn expect_any_code(self) -> Result<Self> {
+        ensure!(matches!(self.exit, Exit::Code(_)), "git {}", self.exit);
+        Ok(self)
+    }
+
     pub fn text(&self) -> String {
         String::from_utf8_lossy(&self.stdout).trim_end().into()
     }
@@ -193,6 +218,15 @@ impl Output {
 /// The entries of what git prints with `-z`.
 pub fn entries(output: &[u8]) -> impl Iterator<Item = &OsStr> {
     output.split(|&byte| byte == 0).filter(|entry| !entry.is_empty()).map(OsStr::from_bytes)
+}
+
+pub fn is_object_id(text: &str) -> bool {
+    text.len() >= 40 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// Paths as git reads them with `-z`.
+pub fn path_list<'p>(paths: impl IntoIterator<Item = &'p PathBuf>) -> Vec<u8> {
+    paths.into_iter().flat_map(|path| path.as_os_str().as_bytes().iter().chain(b"\0")).copied().collect()
 }
 
 fn assignment(name: &str, value: &OsStr) -> OsString {
@@ -212,7 +246,7 @@ fn supervise(command: &mut Command, input: &[u8], timeout: Duration, signals: &S
 
 /// Waits for this child only: the process may have others.
 fn await_alone(command: &mut Command, input: &[u8], timeout: Duration) -> Result<Output> {
-    command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command.process_group(0).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.spawn().context("cannot run git")?;
     let group = Pid::from_child(&child);
     if let Some(mut stdin) = child.stdin.take().filter(|_| !input.is_empty()) {

@@ -90,6 +90,32 @@ fn history_answers_and_branches_serve_later_tasks_also_after_a_move() {
 }
 
 #[test]
+fn an_old_report_is_landed_and_followed_up_by_command() {
+    let (t, front) = with_repository("touch $NAME.txt; echo \"$NAME was here.\"; promise");
+    let t = t.config("checks: {apart: '! ls one.txt rival.txt'}");
+    let (old, shop) = (old_watcher(&t), t.outside("shop"));
+    for name in ["one", "two", "rival"] {
+        t.note(name, &format!("{front}\nverify: apart")).wait_status(name, "succeeded");
+    }
+    upgrade(&t, old);
+    assert_eq!(t.status("one")["format"], 1);
+
+    assert_has(t.ralph(&["land", "one"]).succeeds().stdout, "Checked, and landed on main");
+    assert_has(t.ralph(&["land", "one"]).succeeds().stdout, "already");
+    assert_has(t.read(&t.ended("one", "report.md")), "Checked, and landed on main");
+    t.ralph(&["tell", "two", "Also handle X"]).succeeds();
+    t.until_idle().succeeds();
+    for part in ["Also handle X", "Do the task called two.", "two was here.", "! ls one.txt rival.txt"] {
+        assert_has(t.prompt("two-again", 1), part);
+    }
+    t.ralph(&["land", "two-again"]).succeeds();
+    assert!(t.status("two")["landed"].is_string());
+    assert_has(t.ralph(&["land", "rival"]).exits(3).stdout, "land-rival.md takes that on");
+    assert_eq!(t.git(&shop, "ls-tree --name-only main"), "file.txt\none.txt\ntwo-again.txt\ntwo.txt");
+    assert_eq!(t.git(&shop, "branch"), format!("* main\n  ralph/{}", t.id("rival")));
+}
+
+#[test]
 fn an_approved_command_stays_approved_and_a_name_stays_a_name() {
     let t = for_old_build("[ $N = 1 ] || touch result; promise").config("checks: {ls: ls result}");
     let old = old_watcher(&t);

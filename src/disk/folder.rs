@@ -125,12 +125,21 @@ impl Folder {
 
     /// Writes a file so that readers see the old bytes or the new, never a part.
     pub fn replace(&self, path: &str, bytes: impl AsRef<[u8]>) -> io::Result<()> {
-        self.through_draft(path, bytes.as_ref(), |draft| self.rename(draft, path, Rename::Replace))
+        self.through_draft(path, |draft| {
+            self.write(draft, WriteAt::Fresh, bytes)?;
+            self.rename(draft, path, Rename::Replace)
+        })
     }
 
     /// The same, and a power cut cannot undo it.
     pub fn replace_durably(&self, path: &str, bytes: impl AsRef<[u8]>) -> io::Result<()> {
-        self.through_draft(path, bytes.as_ref(), |draft| {
+        self.fill_durably(path, |draft| self.write(draft, WriteAt::Fresh, bytes))
+    }
+
+    /// The same for a file that `fill` makes at the path that it is given.
+    pub(super) fn fill_durably(&self, path: &str, fill: impl FnOnce(&str) -> io::Result<()>) -> io::Result<()> {
+        self.through_draft(path, |draft| {
+            fill(draft)?;
             self.sync(draft)?;
             self.rename(draft, path, Rename::Replace)?;
             self.sync(name::parent(path))
@@ -139,7 +148,8 @@ impl Folder {
 
     /// Writes a file, unless there is one, so that no power cut leaves a part of it. Says whether it did.
     pub fn create(&self, path: &str, bytes: impl AsRef<[u8]>) -> io::Result<bool> {
-        match self.through_draft(path, bytes.as_ref(), |draft| {
+        match self.through_draft(path, |draft| {
+            self.write(draft, WriteAt::Fresh, bytes)?;
             self.sync(draft)?;
             self.rename(draft, path, Rename::NoReplace)
         }) {
@@ -160,10 +170,10 @@ impl Folder {
         Err(ErrorKind::AlreadyExists.into())
     }
 
-    fn through_draft(&self, path: &str, bytes: &[u8], commit: impl Fn(&str) -> io::Result<()>) -> io::Result<()> {
+    fn through_draft(&self, path: &str, write: impl FnOnce(&str) -> io::Result<()>) -> io::Result<()> {
         let draft = format!("./{}/.ralph-{}.tmp", name::parent(path), std::process::id()).replace("//", "/");
         let draft = draft.trim_start_matches("./");
-        let written = self.write(draft, WriteAt::Fresh, bytes).and_then(|()| commit(draft));
+        let written = write(draft);
         if written.is_err() {
             self.remove(draft).or_log("remove a draft");
         }

@@ -162,8 +162,19 @@ fn meta(metadata: &std::fs::Metadata) -> Meta {
 
 /// Writes a file, and the folders above it, so that readers see the old bytes or the new.
 pub fn write_atomically(path: &Path, bytes: impl AsRef<[u8]>) -> io::Result<()> {
+    let (folder, name) = made_folder_of(path)?;
+    folder.replace(name, bytes)
+}
+
+/// The same for a copy of a file of any size, and a power cut cannot undo it.
+pub fn copy_durably(from: &Path, to: &Path) -> io::Result<()> {
+    let (folder, name) = made_folder_of(to)?;
+    folder.fill_durably(name, |draft| fs_err::copy(from, folder.path(draft)).map(drop))
+}
+
+fn made_folder_of(path: &Path) -> io::Result<(Folder, &str)> {
     let (folder, name) = path.parent().zip(path.file_name().and_then(OsStr::to_str)).ok_or(ErrorKind::InvalidInput)?;
     let folder = Folder::new(Rc::new(RealDisk::default()), folder.into());
     folder.make_root()?;
-    folder.replace(name, bytes)
+    Ok((folder, name))
 }

@@ -73,7 +73,11 @@ impl VaultState {
             Ok(content) => content?,
             Err(error) => return Some((InboxEntry::unreadable(&error, now), None)),
         };
-        let (note, file) = (Note::of_file(path, &content.bytes), content.facts());
+        let file = content.facts();
+        let note = match self.read_task(path, &content.bytes) {
+            Ok(note) => note,
+            Err(error) => return Some((InboxEntry::unreadable(&error, now), None)),
+        };
         let mut entry = self.assess(path, file, &note, now).unwrap_or_else(|error| InboxEntry::unreadable(&error, now));
         if self.is_synced() {
             self.inbox.typing.suspect_delivery(path, &file);
@@ -111,6 +115,7 @@ impl VaultState {
             is_backlog: backlog.is_some_and(|backlog| backlog.contains(&backlog_key(path, file.identity.digest))),
             has_composed_double: composed != path.as_str() && self.is_listed(&composed),
             missing_instructions,
+            missing_earlier: note.as_ref().map_or(Ok(None), |note| self.missing_earlier(note))?,
             earlier: self.earlier_run(path)?,
             schedules: &self.schedules,
             predecessors: self.predecessors(&after)?,

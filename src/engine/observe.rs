@@ -120,7 +120,7 @@ impl VaultState {
         Ok(Whereabouts::Here {
             path: path.clone(),
             identity: content.identity(),
-            note: Note::of_file(path, &content.bytes).map(Box::new),
+            note: self.read_task(path, &content.bytes)?.map(Box::new),
             namesakes,
         })
     }

@@ -14,7 +14,7 @@ use crate::machine::inbox::{Inbox, Standing};
 use crate::machine::schedule::Schedules;
 use crate::machine::slot::{Place, Workspace};
 use crate::machine::{Loop, LoopId, Time};
-use crate::note::{Note, Settings, VaultPath, name};
+use crate::note::{Settings, VaultPath, name};
 use crate::store::{Journal, JournalState, Store};
 use crate::vault::Vault;
 use crate::vault::layout::in_inbox;
@@ -114,7 +114,7 @@ impl VaultState {
 
     /// How the note with this content would be read at this path, running nothing.
     pub fn inspect(&self, path: &VaultPath, content: &Content, now: Time) -> Result<Inspection> {
-        let note = Note::of_file(path, &content.bytes);
+        let note = self.read_task(path, &content.bytes)?;
         let entry = self.assess(path, content.facts(), &note, now)?;
         let why_no_task = self.why_no_task(path);
         let (held, next) = match entry.standing {

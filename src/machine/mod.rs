@@ -14,6 +14,7 @@ pub mod handover;
 pub mod host;
 mod id;
 pub mod inbox;
+pub mod landing;
 pub mod layers;
 pub mod loop_usage;
 pub mod outcome;

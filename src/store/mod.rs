@@ -29,7 +29,7 @@ use crate::disk::Folder;
 use crate::format::Stored;
 use crate::log::OrLog;
 use crate::machine::outcome::Outcome;
-use crate::machine::{Loop, LoopId};
+use crate::machine::{Loop, LoopId, Time};
 use crate::note::{Keys, VaultPath, name};
 use crate::supervisor::JobId;
 use crate::text;
@@ -85,16 +85,20 @@ impl Store {
 
     /// Names the loop's latest job, and makes sure of the folders that it needs.
     pub fn job_id(&self, state: &Loop) -> io::Result<JobId> {
-        let folder = format!("loops/{}", state.id);
+        self.job_id_of(&state.id, state.last_job.serial, state.started_at)
+    }
+
+    pub fn job_id_of(&self, id: &LoopId, serial: u32, started_at: Time) -> io::Result<JobId> {
+        let folder = format!("loops/{id}");
         if !self.exists(&folder)? {
             self.make_folder(&folder)?;
             self.make_folder("raw")?;
         }
         let folder = self.path(&folder);
         Ok(JobId {
-            loop_id: state.id.clone(),
-            serial: state.last_job.serial,
-            mark: text::digest(format!("{} {}", state.id, state.started_at)),
+            loop_id: id.clone(),
+            serial,
+            mark: text::digest(format!("{id} {started_at}")),
             lock: folder.join("lock"),
             records: folder.join("outcomes.jsonl"),
         })

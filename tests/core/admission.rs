@@ -24,6 +24,7 @@ fn assess(front: &str, change: impl FnOnce(&mut Candidate)) -> InboxEntry {
         is_backlog: false,
         has_composed_double: false,
         missing_instructions: None,
+        missing_earlier: None,
         schedules: &Default::default(),
         earlier: EarlierRun::default(),
         predecessors: Vec::new(),

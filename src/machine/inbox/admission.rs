@@ -27,6 +27,8 @@ pub struct Candidate<'a> {
     pub has_composed_double: bool,
     /// The instructions of its rule, if they are not in the vault.
     pub missing_instructions: Option<&'a str>,
+    /// Its `continues`, if that is no ended loop.
+    pub missing_earlier: Option<&'a str>,
     pub earlier: EarlierRun,
     pub schedules: &'a Schedules,
     pub predecessors: Vec<Predecessor>,
@@ -126,6 +128,9 @@ fn check_host(candidate: &Candidate, settings: &Settings, host: &HostFacts) -> R
         host.agent(&reviewer).map_err(|fault| format!("reviewer: {fault}"))?;
     }
     Place::of(settings, host)?;
+    if let Some(id) = candidate.missing_earlier {
+        return Err(format!("continues: no loop with the id {id} has ended; `ralph history` lists them"));
+    }
     match candidate.missing_instructions {
         Some(file) => Err(format!("its rule's instructions, {file}, are not in the vault")),
         None => Ok(()),

@@ -1,6 +1,6 @@
 //! A loop's branch in the user's repository.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use itertools::Itertools;
@@ -25,15 +25,25 @@ pub fn advance(user: &Git, branch: &str, old: Option<&str>, new: &str) -> Result
     user.run(&args).map(drop)
 }
 
-/// The folder of a checkout that has the branch out.
-pub fn checked_out_in(user: &Git, branch: &str) -> Result<Option<String>> {
-    let folder = user.run(&["for-each-ref", "--format=%(worktreepath)", &reference(branch)])?;
-    Ok(Some(folder).filter(|folder| !folder.is_empty()))
+/// A branch as it is now.
+pub struct Found {
+    pub tip: String,
+    /// The folder of a checkout that has it out.
+    pub checkout: Option<PathBuf>,
+}
+
+pub fn find(user: &Git, branch: &str) -> Result<Option<Found>> {
+    let name = reference(branch);
+    let listed = user.run(&["for-each-ref", "--format=%(refname) %(objectname) %(worktreepath)", &name])?;
+    // The name also matches the branches below it.
+    let Some(facts) = listed.strip_prefix(&format!("{name} ")) else { return Ok(None) };
+    let (tip, checkout) = facts.split_once(' ').map_or((facts, None), |(tip, folder)| (tip, Some(folder.into())));
+    Ok(Some(Found { tip: tip.into(), checkout }))
 }
 
 /// Whether a move from `old` to `new` would pull the branch from under the user, or drop commits of theirs.
 pub fn is_taken(user: &Git, branch: &str, old: &str, new: &str) -> Result<bool> {
-    if checked_out_in(user, branch)?.is_some() {
+    if find(user, branch)?.is_some_and(|now| now.checkout.is_some()) {
         return Ok(true);
     }
     let last_move = || user.run(&["reflog", "show", "-1", "--format=%gs", &reference(branch), "--"]);
@@ -91,14 +101,12 @@ fn patch(user: &Git, base: &str, tip: &str, secrets: &Secrets) -> Result<String>
     Ok(lines.take_while(fits).join("\n"))
 }
 
-/// Deletes a branch that is at `tip`, unless a checkout has it out. Says whether it did.
-pub fn delete(user: &Git, branch: &str, tip: &str) -> Result<bool> {
-    let is_free =
-        user.resolve(&reference(branch))?.is_some_and(|now| now == tip) && checked_out_in(user, branch)?.is_none();
-    if is_free {
+/// Deletes a branch that is at `tip`, unless a checkout has it out.
+pub fn delete(user: &Git, branch: &str, tip: &str) -> Result<()> {
+    if find(user, branch)?.is_some_and(|now| now.tip == tip && now.checkout.is_none()) {
         user.run(&["update-ref", "-d", &reference(branch), tip])?;
     }
-    Ok(is_free)
+    Ok(())
 }
 
 /// The ref that keeps the commits of a branch that was discarded.
@@ -112,12 +120,12 @@ pub fn shelf(branch: &str) -> String {
 pub fn discard(repository: &Path, branch: &str, commit: Option<&str>, signals: &Signals) -> Result<Option<String>> {
     let user = Git::at(repository).under(signals);
     let shelf = shelf(branch);
-    let Some(tip) = user.resolve(&reference(branch))? else { return Ok(user.resolve(&shelf)?.map(|_| shelf)) };
+    let Some(Found { tip, checkout }) = find(&user, branch)? else { return Ok(user.resolve(&shelf)?.map(|_| shelf)) };
     if commit.is_some_and(|commit| commit != tip) {
         bail!("the branch {branch} has changed since its report; if it is to go, delete it with git");
     }
-    if let Some(folder) = checked_out_in(&user, branch)? {
-        bail!("the branch {branch} is checked out in {folder}; switch to another one first");
+    if let Some(folder) = checkout {
+        bail!("the branch {branch} is checked out in {}; switch to another one first", folder.display());
     }
     user.run(&["update-ref", &shelf, &tip])?;
     user.run(&["update-ref", "-d", &reference(branch), &tip])?;

@@ -10,7 +10,7 @@ use itertools::Itertools;
 
 use super::kept::is_build_output;
 use super::{files, named};
-use crate::git::{Git, entries};
+use crate::git::{Git, entries, path_list};
 use crate::sandbox::policy::ResolvedPolicy;
 use crate::sandbox::{AccessPolicy, Protect};
 
@@ -130,15 +130,12 @@ impl Sieve<'_> {
 impl Sorted {
     /// Makes the index hold `HEAD` and the changes that are taken.
     pub fn stage(&self, git: &Git) -> Result<()> {
-        let list = |changes: &mut dyn Iterator<Item = &Change>| -> Vec<u8> {
-            changes.flat_map(|change| change.path.as_os_str().as_bytes().iter().chain(b"\0")).copied().collect()
-        };
-        let staged = list(&mut self.left.values().flatten().filter(|change| !change.is_untracked));
+        let staged = path_list(self.left.values().flatten().filter(|it| !it.is_untracked).map(|it| &it.path));
         if !staged.is_empty() {
             let args = ["--literal-pathspecs", "reset", "--quiet", "--pathspec-from-file=-", "--pathspec-file-nul"];
             git.pipe(&args, &staged)?;
         }
-        let unstaged = list(&mut self.taken.iter().filter(|change| !change.is_staged));
+        let unstaged = path_list(self.taken.iter().filter(|it| !it.is_staged).map(|it| &it.path));
         if !unstaged.is_empty() {
             let args = ["update-index", "--add", "--remove", "--replace", "-z", "--stdin"];
             git.pipe(&args, &unstaged)?;

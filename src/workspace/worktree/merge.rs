@@ -4,8 +4,9 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 
+use super::snapshot::{self, Commit};
 use super::with_identity;
-use crate::git::{Git, entries};
+use crate::git::{Git, entries, is_object_id};
 use crate::machine::outcome::Exit;
 
 /// In a commit that holds a loop's work as one, it names where that work ended.
@@ -33,22 +34,41 @@ pub fn merge(git: &Git, ours: &str, theirs: &str, left_out: &[String]) -> Result
     Ok(if merged.exit == Exit::Code(0) { Merged::Tree(tree) } else { Merged::Conflicts(words.collect()) })
 }
 
-/// The commits of `work` that `tip` lacks, but has squashed.
-pub fn squashed(git: &Git, tip: &str, work: &str) -> Result<Vec<String>> {
-    let named = named_in_squashes(git, tip, work)?;
-    if named.is_empty() {
-        return Ok(Vec::new());
+/// What `work` has, and a tip lacks.
+pub struct Gap {
+    /// The tip is an ancestor of the work.
+    pub is_straight: bool,
+    pub base_commits: Vec<String>,
+    /// Commits that the tip has under another name.
+    pub squashed: Vec<String>,
+}
+
+/// `None` if `tip`, a commit's full name, has this work.
+pub fn gap(git: &Git, tip: &str, work: &str) -> Result<Option<Gap>> {
+    let own = snapshot::commits(git, &[work, "--not", tip])?;
+    if own.is_empty() {
+        return Ok(None);
     }
-    let own = git.run(&["rev-list", work, "--not", tip, "--"])?;
-    Ok(own.lines().filter(|commit| named.contains(*commit)).map(Into::into).collect())
+    let named = named_in_squashes(git, tip, work)?;
+    if is_within(git, work, &named)? {
+        return Ok(None);
+    }
+    let ids =
+        |is_wanted: &dyn Fn(&Commit) -> bool| own.iter().filter(|it| is_wanted(it)).map(|it| it.id.clone()).collect();
+    Ok(Some(Gap {
+        is_straight: own.iter().any(|commit| commit.parents.iter().any(|parent| parent == tip)),
+        base_commits: ids(&|commit| commit.is_base),
+        squashed: ids(&|commit| named.contains(&commit.id)),
+    }))
 }
 
 /// Whether `tip` has this work: as its ancestor, or squashed by itself or with later work.
 pub fn has(git: &Git, tip: &str, work: &str) -> Result<bool> {
-    if git.contains(tip, work)? {
-        return Ok(true);
-    }
-    let named = named_in_squashes(git, tip, work)?;
+    Ok(git.contains(tip, work)? || is_within(git, work, &named_in_squashes(git, tip, work)?)?)
+}
+
+/// Whether `work` is one of these commits, or an ancestor of one.
+fn is_within(git: &Git, work: &str, named: &HashSet<String>) -> Result<bool> {
     if named.is_empty() || named.contains(work) {
         return Ok(!named.is_empty());
     }
@@ -59,6 +79,5 @@ pub fn has(git: &Git, tip: &str, work: &str) -> Result<bool> {
 fn named_in_squashes(git: &Git, tip: &str, work: &str) -> Result<HashSet<String>> {
     let format = format!("--format=%(trailers:key={SQUASH_TRAILER},valueonly)");
     let log = git.run(&["log", "--no-show-signature", &format, tip, "--not", work, "--"])?;
-    let is_commit = |word: &&str| word.len() >= 40 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
-    Ok(log.split_whitespace().filter(is_commit).map(Into::into).collect())
+    Ok(log.split_whitespace().filter(|word| is_object_id(word)).map(Into::into).collect())
 }

@@ -128,8 +128,7 @@ impl<'a> Checkout<'a> {
     /// Deletes the worktree and all that is known of it.
     pub fn remove(&self) -> Result<()> {
         self.clear()?;
-        files::remove(&self.worktree.record_path())?;
-        files::remove(&self.worktree.marker())
+        remove_with_records(&self.worktree.path)
     }
 
     /// Where the user's repository keeps its side of a linked worktree, which format 1 made.
@@ -184,6 +183,12 @@ impl Record {
     fn repositories(&self) -> impl Iterator<Item = &Path> {
         self.submodules.iter().map(|submodule| submodule.path.as_path()).chain([Path::new("")])
     }
+}
+
+/// Deletes the worktree at a path, whatever it holds.
+pub fn remove_with_records(path: &Path) -> Result<()> {
+    let worktree = Worktree { path: path.into(), ..Worktree::default() };
+    [path, &worktree.record_path(), &worktree.marker()].into_iter().try_for_each(files::remove)
 }
 
 fn reference(branch: &str) -> String {

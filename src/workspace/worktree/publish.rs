@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::replica::{self, Replica};
 use super::{Checkout, branch, files, reference};
-use crate::git::Git;
+use crate::git::{Git, is_object_id};
 use crate::log::OrLog;
 
 const BUNDLE: &str = ".git/ralph.bundle";
@@ -31,7 +31,7 @@ impl Checkout<'_> {
     ///
     /// Says whether it could: a branch that the user has taken over stays where it is.
     pub(super) fn publish(&self, path: &Path, name: &str, source: &str, tip: &str, base: &str) -> Result<bool> {
-        ensure!(tip.bytes().all(|byte| byte.is_ascii_hexdigit()), "the worktree's git names no commit: {tip}");
+        ensure!(is_object_id(tip), "the worktree's git names no commit: {tip}");
         let user = self.user_in(path);
         let old = user.resolve(&reference(name))?;
         if old.as_deref() == Some(tip) {
@@ -79,11 +79,7 @@ impl Checkout<'_> {
                 let hash = pointer.lines().find_map(|line| line.strip_prefix("oid sha256:")).unwrap_or_default();
                 let place = hash.get(..2).zip(hash.get(2..4)).map(|(one, two)| Path::new(one).join(two).join(hash));
                 ensure!(place.as_deref() == Some(object), "the LFS object {} is damaged", object.display());
-                fs_err::create_dir_all(to.parent().unwrap_or(&store))?;
-                let draft = tempfile::NamedTempFile::new_in(&store)?;
-                fs_err::copy(from.join(object), draft.path())?;
-                draft.as_file().sync_all()?;
-                draft.persist(to)?;
+                crate::disk::copy_durably(&from.join(object), &to)?;
             }
             Ok(true)
         })

@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::leftovers::{self, Change, Secrets, Sieve};
 use super::{files, named, replica, with_identity};
-use crate::git::Git;
+use crate::git::{Git, is_object_id};
 
 /// Marks a base commit. Its value is the tree, so a commit that an agent has amended is no longer marked.
 const TRAILER: &str = "Ralph-Base";
@@ -32,8 +32,7 @@ pub struct Snapshot {
 
 impl Base {
     pub fn parse(text: &str) -> Self {
-        let is_commit = |text: &str| text.len() >= 40 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
-        match text.rsplit_once('@').filter(|(_, commit)| is_commit(commit)) {
+        match text.rsplit_once('@').filter(|(_, commit)| is_object_id(commit)) {
             Some((target, commit)) => Self { target: Some(target.into()), revision: commit.into() },
             None => Self { target: None, revision: text.into() },
         }
@@ -102,20 +101,25 @@ fn refuse_bulk(top: &Path, changes: &[Change]) -> Result<()> {
     Ok(())
 }
 
+pub(super) struct Commit {
+    pub id: String,
+    pub parents: Vec<String>,
+    pub is_base: bool,
+}
+
 pub(super) fn is_base_commit(git: &Git, commit: &str) -> Result<bool> {
-    Ok(!marked(git, &["-1", commit])?.is_empty())
+    Ok(commits(git, &["-1", commit])?.iter().any(|commit| commit.is_base))
 }
 
-/// The base commits that `work` has and `tip` lacks.
-pub(super) fn base_commits(git: &Git, tip: &str, work: &str) -> Result<Vec<String>> {
-    marked(git, &[work, "--not", tip])
-}
-
-fn marked(git: &Git, range: &[&str]) -> Result<Vec<String>> {
-    let format = format!("--format=%H %T %(trailers:key={TRAILER},valueonly,separator=%x20)");
+/// The commits that `git log` lists for these arguments.
+pub(super) fn commits(git: &Git, range: &[&str]) -> Result<Vec<Commit>> {
+    let format = format!("--format=%H/%P/%T/%(trailers:key={TRAILER},valueonly,unfold,separator=%x20)");
     let log = git.run(&[&["log", "--no-show-signature", &format], range, &["--"]].concat())?;
-    let lines = log.lines().filter_map(|line| line.split(' ').collect_tuple());
-    Ok(lines.filter(|(_, tree, named)| tree == named).map(|(commit, ..)| commit.into()).collect())
+    let commit = |line: &str| {
+        let (id, parents, tree, named) = line.splitn(4, '/').collect_tuple()?;
+        Some(Commit { id: id.into(), parents: parents.split_whitespace().map_into().collect(), is_base: tree == named })
+    };
+    Ok(log.lines().filter_map(commit).collect())
 }
 
 pub(super) fn has_changes(git: &Git) -> Result<bool> {

@@ -75,15 +75,12 @@ impl Checkout<'_> {
             start.remarks.push(format!("The branch of {task} is gone, so its work is here only if it was merged."));
             return Ok(());
         };
-        if merge::has(&self.user, &start.commit, &work)? {
-            return Ok(());
-        }
-        if self.user.contains(&work, &start.commit)? {
+        let Some(gap) = merge::gap(&self.user, &start.commit, &work)? else { return Ok(()) };
+        if gap.is_straight {
             start.commit = work;
             return Ok(());
         }
-        let squashed = merge::squashed(&self.user, &start.commit, &work)?;
-        if let Merged::Tree(tree) = merge::merge(&self.user, &start.commit, &work, &squashed)? {
+        if let Merged::Tree(tree) = merge::merge(&self.user, &start.commit, &work, &gap.squashed)? {
             let message = format!("Merge the work of {task}");
             let args = ["commit-tree", "--no-gpg-sign", "-m", &message, "-p", &start.commit, "-p", &work, &tree];
             start.commit = with_identity(&self.user)?.run(&args)?;

@@ -255,13 +255,86 @@ fn a_follow_up_has_the_settings_task_answer_and_work_of_the_loop_before() {
 }
 
 #[test]
-fn a_note_that_is_moved_back_continues_and_one_that_only_says_so_asks() {
+fn a_note_that_is_moved_back_continues() {
     let (t, code) = with_repository("echo more >>log; echo \"Run $(grep -c . log).\"; promise");
     t.note("one", "").until_idle().succeeds();
     t.mv("Done/one.md", "Needs_Action/one.md").until_idle().succeeds();
     assert_has(t.prompt("one", 1), "Run 1.");
     assert_eq!(shown(&t, &code, "one", "log"), "more\nmore");
+}
 
-    t.note("forged", &format!("continues: {}", t.id("one"))).until_idle().exits(3);
-    t.assert_status("forged", "needs_approval", 0);
+#[test]
+fn a_continues_that_is_typed_asks_once_and_brings_settings_task_answer_and_work() {
+    let t = Test::new(AGENT);
+    let code = t.repository("code");
+    t.note("one", &format!("workdir: {}\nverify: ls one\nmax_iterations: 4\ntimeout: 9m", code.display()));
+    t.until_idle().exits(3);
+    t.answer(&t.request("one", 1), "Approved").until_idle().succeeds();
+    t.git(&code, "switch -qc other");
+    for (name, earlier) in [("two", "one"), ("three", "two")] {
+        t.note(name, &format!("continues: {}\nmax_iterations: 7", t.id(earlier))).until_idle().exits(3);
+        t.assert_status(name, "needs_approval", 0);
+        assert_has(t.read(&t.request(name, 1)), "ls one");
+        t.answer(&t.request(name, 1), "Approved").until_idle().succeeds();
+    }
+
+    let prompt = t.prompt("three", 1);
+    for part in ["Do the task called two.", "Do the task called one.", "I did two.", "ls one", "at most 7"] {
+        assert_has(&prompt, part);
+    }
+    assert!(!t.read("Done/three.md").contains("verify"));
+    t.ralph(&["land", "three"]).succeeds();
+    assert_eq!(files(&t, &code), "file.txt one three two");
+    assert_eq!(t.git(&code, "branch"), "main\n* other");
+
+    t.note("lost", "continues: nothing-0000");
+    assert_has(t.held("lost").unwrap(), "no loop with the id nothing-0000 has ended");
+}
+
+#[test]
+fn a_wish_that_waits_already_is_not_queued_again() {
+    let (t, _) = with_repository(AGENT);
+    t.note("one", "done_when: <% x %>").until_idle().succeeds();
+    ["More", "More", "More still"].iter().for_each(|wish| _ = t.ralph(&["tell", "one", wish]).succeeds());
+    assert_eq!(t.list("Needs_Action"), ["one-again-2.md", "one-again.md"]);
+    assert!(!t.read("Needs_Action/one-again.md").contains("<%"));
+}
+
+#[test]
+fn the_next_checks_run_beside_the_first_and_only_one_that_fails_alone_counts() {
+    let (t, code) = with_repository(AGENT);
+    let (armed, met) = (t.outside("armed"), t.outside("met"));
+    let (armed_path, met_path) = (armed.display(), met.display());
+    // The first waits for the second, which then fails, once.
+    let check = format!(
+        "[ -e {armed_path} ] || exit 0; if ls two; then ! mkdir {met_path}; else until ls {met_path}; do sleep 0.01; done; fi"
+    );
+    let t = t.config(&format!("checks: {{tests: '{check}'}}"));
+    ["one", "two", "three"].iter().for_each(|name| _ = t.note(name, "verify: tests").until_idle().succeeds());
+    put(&armed, b"");
+    t.ralph(&["land", "--all"]).succeeds();
+
+    assert_eq!(files(&t, &code), "file.txt one three two");
+    assert_eq!(t.git(&code, "reflog main").lines().count(), 4);
+    assert_no_worktree_is_left(&t, &code);
+}
+
+/// The filter kills git while it writes the user's files, which leaves its lock and half of them.
+#[test]
+#[cfg(target_os = "linux")]
+fn a_checkout_that_was_half_moved_is_taken_back_but_for_what_the_user_has_done_since() {
+    let (t, code) = with_repository("for f in a b file.txt z.slow; do echo new >$f; done; promise");
+    t.note("one", "").until_idle().succeeds();
+    let killer = "read _ _ _ ralph _ </proc/$PPID/stat; kill -9 $ralph $PPID";
+    put(&t.outside("filter"), killer.as_bytes());
+    let filter = format!("git config filter.slow.smudge '. {}'", t.outside("filter").display());
+    sh(&t, &code, &format!("{filter}; echo '*.slow filter=slow' >.git/info/attributes"));
+    assert_eq!(t.ralph(&["land", "one"]).code, None);
+    assert_eq!(sh(&t, &code, "cat a b file.txt; ls .git/index.lock"), "new\nnew\nnew\n.git/index.lock");
+
+    sh(&t, &code, "git config --remove-section filter.slow; echo mine >b");
+    assert_has(t.ralph(&["land", "one"]).exits(3).stdout, "something is in the way");
+    assert_eq!(sh(&t, &code, "cat b file.txt; git status -s; rm b"), "mine\nfirst\n?? b");
+    t.ralph(&["land", "one"]).succeeds();
+    assert_eq!(sh(&t, &code, "ls; git status -s"), "a\nb\nfile.txt\nz.slow");
 }

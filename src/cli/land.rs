@@ -1,6 +1,7 @@
 //! `ralph land`
 
-mod lander;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use chrono::Utc;
@@ -10,10 +11,14 @@ use super::output::say;
 use super::target::{self, Location};
 use super::{ExitStatus, steer, watch};
 use crate::engine::VaultState;
-use crate::machine::LoopId;
-use crate::text::{self, markdown};
+use crate::engine::landing::{Lander, Site};
+use crate::machine::outcome::JobResult;
+use crate::machine::{LoopId, Time};
+use crate::process::Waker;
+use crate::supervisor::{Job, JobEvent, JobId, JobRunner, Pool};
 use crate::vault::Tick;
-use lander::{Account, Lander};
+use crate::workspace::worktree;
+use crate::workspace::worktree::landing::{GitTarget, Target};
 
 /// `--all` looks this far back.
 const HISTORY_SEARCHED: usize = 1000;
@@ -51,18 +56,20 @@ impl Land {
             }
             return Ok(ExitStatus::Done);
         }
-        let (mut lander, mut accounts) = (Lander::new(&vault_state, self.all)?, Vec::new());
-        for id in &ids {
-            let account = lander.land(id).unwrap_or_else(|error| Account::failure(&error));
-            vault_state.vault.answer_tick(id, Tick::Land, &account.markdown(), Utc::now())?;
-            accounts.push((account.has_landed, account.has_follow_up));
+        let mut host = Host::new(&vault_state)?;
+        let mut lander = Lander::new(&vault_state, &mut host, self.all);
+        let (mut have_all_landed, mut has_follow_up) = (true, false);
+        for (index, id) in ids.iter().enumerate() {
+            let account = lander.land(id, &ids[index + 1..])?;
+            have_all_landed &= account.has_landed;
+            has_follow_up |= account.has_follow_up;
             say(format!("{id}: {}", account.words))?;
             account.details.lines().try_for_each(|line| say(format!("    {line}")))?;
         }
-        if accounts.iter().any(|&(_, has_follow_up)| has_follow_up) {
+        if has_follow_up {
             steer::mention_watcher(&vault_state, None)?;
         }
-        Ok(ExitStatus::of(accounts.iter().all(|&(has_landed, _)| has_landed)))
+        Ok(ExitStatus::of(have_all_landed))
     }
 
     fn named(&self, vault_state: &VaultState) -> Result<Vec<LoopId>> {
@@ -81,9 +88,58 @@ fn safe_to_land(vault_state: &VaultState) -> Result<Vec<LoopId>> {
     Ok(ended.into_iter().rev().filter(|it| it.awaits_landing() && it.is_beyond_doubt()).map(|it| it.id).collect())
 }
 
-impl Account {
-    fn markdown(&self) -> String {
-        let words = markdown::inline(&text::one_line(&self.words.replace('`', ""), 1000));
-        if self.details.is_empty() { words } else { format!("{words}\n\n{}", markdown::block(&self.details)) }
+/// Real git, and real supervisors.
+struct Host {
+    turns: PathBuf,
+    pool: Pool,
+    waker: Waker,
+    /// Of the trials that ended while another was awaited.
+    results: BTreeMap<LoopId, JobResult>,
+}
+
+impl Host {
+    fn new(vault_state: &VaultState) -> Result<Self> {
+        crate::paths::make_state_home()?;
+        let turns = vault_state.store.home().join("landings");
+        Ok(Self { turns, pool: Pool::default(), waker: Waker::new()?, results: BTreeMap::new() })
+    }
+}
+
+impl Site for Host {
+    fn target(&mut self, repository: &Path, name: Option<&str>) -> Result<Box<dyn Target>> {
+        Ok(Box::new(GitTarget::take(repository, name, &self.turns)?))
+    }
+
+    fn start(&mut self, trial: Job) -> Result<()> {
+        self.pool.offer(&trial.id)?;
+        self.pool.start(trial);
+        Ok(())
+    }
+
+    fn await_result(&mut self, trial: &LoopId) -> JobResult {
+        loop {
+            if let Some(result) = self.results.remove(trial) {
+                return result;
+            }
+            for event in self.pool.wait(&self.waker, None) {
+                if let JobEvent::Ended { loop_id, outcome } = event {
+                    self.results.insert(loop_id, outcome.result);
+                }
+            }
+        }
+    }
+
+    fn end(&mut self, trial: JobId, worktree: &Path) -> Result<()> {
+        let id = trial.loop_id.clone();
+        if !self.results.contains_key(&id) {
+            self.pool.recover(trial);
+            self.pool.end(&id);
+        }
+        self.await_result(&id);
+        worktree::remove_with_records(worktree)
+    }
+
+    fn now(&self) -> Time {
+        Utc::now()
     }
 }
