@@ -10,6 +10,7 @@ use super::target::Location;
 use crate::machine::local;
 use crate::note::{self, VaultPath, name};
 use crate::vault::layout::INBOX;
+use crate::watcher;
 
 /// Show how a note is read, and the prompt that it would give. Runs nothing
 #[derive(clap::Args)]
@@ -38,7 +39,7 @@ impl Inspect {
             Some(path) => path.to_string_lossy().into_owned(),
             None => format!("{INBOX}/{}", name::file_name(&file.to_string_lossy())),
         };
-        vault_state.read_notes(Utc::now());
+        watcher::read_notes(&mut vault_state);
         let inspection = vault_state.inspect(&VaultPath::new(path), &content, Utc::now())?;
         if self.json {
             return Ok(output::json(&inspection)?);

@@ -87,7 +87,7 @@ impl Status {
         let now = Utc::now();
         let only = self.name.typed().map(|typed| target::any(&vault_state, typed)).transpose()?;
         if only.is_none() {
-            vault_state.read_notes(now);
+            watcher::read_notes(&mut vault_state);
         }
         let mut overview = vault_state.overview(now)?;
         let ended = match only {

@@ -30,7 +30,7 @@ impl VaultState {
             let entry = match self.read_note(&path, now) {
                 Some((entry, _)) => Some(entry),
                 None => match self.mark_below_dirty(&path).and_then(|()| self.why_ignored(&path)) {
-                    Ok(reason) => reason.map(|reason| InboxEntry::new(Standing::Ignored(reason))),
+                    Ok(reason) => reason.map(|reason| InboxEntry::new(Standing::Ignored(reason.into()))),
                     Err(error) => Some(InboxEntry::unreadable(&error, now)),
                 },
             };

@@ -14,6 +14,7 @@ mod host_facts;
 mod ignored;
 mod inbox;
 mod job;
+mod known_notes;
 pub mod landing;
 mod lookups;
 mod notice;

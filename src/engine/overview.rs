@@ -100,7 +100,7 @@ impl VaultState {
                     overview.scheduled.push(Scheduled { task: path.clone(), next: *next, reason });
                     continue;
                 }
-                Standing::Ignored(reason) => (&mut overview.ignored, reason.to_string()),
+                Standing::Ignored(reason) => (&mut overview.ignored, reason.clone()),
                 _ if let Some(reason) = deadlocks.get(path.as_str()) => (&mut overview.held, reason.clone()),
                 Standing::After(open) => (&mut overview.queued, format!("after {}", open.join(", "))),
                 Standing::Later(reason) => (&mut overview.queued, reason.clone()),

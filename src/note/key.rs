@@ -143,7 +143,9 @@ pub(super) fn same_key(one: &str, other: &str) -> bool {
     fn letters(key: &str) -> impl Iterator<Item = u8> {
         key.bytes().filter(|byte| !b"_- ".contains(byte)).map(|byte| byte.to_ascii_lowercase())
     }
-    letters(one).eq(letters(other))
+    // Each key of each note meets some seventy others, and nearly all differ at once.
+    let starts = [one, other].map(|key| key.bytes().next().filter(u8::is_ascii_alphabetic));
+    !matches!(starts, [Some(one), Some(other)] if !one.eq_ignore_ascii_case(&other)) && letters(one).eq(letters(other))
 }
 
 impl FromStr for Key {

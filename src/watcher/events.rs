@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
@@ -43,12 +43,15 @@ pub struct Root {
 pub enum Dirty {
     Everything,
     Path(VaultPath),
+    /// In a folder outside the vault.
+    Outside(PathBuf),
 }
 
 #[derive(Clone)]
 struct Handler {
     base: PathBuf,
     matters: fn(&VaultPath) -> bool,
+    outside: Arc<OnceLock<PathBuf>>,
     heard: Arc<Mutex<Heard>>,
     waker: Waker,
 }
@@ -102,7 +105,13 @@ impl Events {
         poll: bool,
         waker: &Waker,
     ) -> Result<Self> {
-        let handler = Handler { base: base.into(), matters, heard: Arc::default(), waker: waker.clone() };
+        let handler = Handler {
+            base: base.into(),
+            matters,
+            outside: Arc::default(),
+            heard: Arc::default(),
+            waker: waker.clone(),
+        };
         let watcher = Box::new(notify::NullWatcher);
         let mut events =
             Self { watcher, handler, mask, roots, reports: VecDeque::new(), is_polling: false, remark: None };
@@ -120,6 +129,17 @@ impl Events {
 
     pub fn is_polling(&self) -> bool {
         self.is_polling
+    }
+
+    /// Whether a change is heard of only after all earlier ones.
+    pub fn are_in_order(&self) -> bool {
+        cfg!(target_os = "linux") && !self.is_polling
+    }
+
+    /// Watches one more folder, which is none of the vault's.
+    pub fn add_outside(&mut self, folder: PathBuf) {
+        self.roots.push(Root::flat(self.handler.outside.get_or_init(|| folder).clone()));
+        self.refresh();
     }
 
     /// Watches an ended loop's folder, and at most `most` of them. Says whether none goes without.
@@ -237,6 +257,9 @@ impl notify::EventHandler for Handler {
         self.hear(|heard| match event {
             Ok(event) if !event.need_rescan() => {
                 let dirty = |path: &PathBuf| {
+                    if self.outside.get().is_some_and(|folder| path.starts_with(folder)) {
+                        return Some(Dirty::Outside(path.clone()));
+                    }
                     let relative = path.strip_prefix(&self.base).unwrap_or(path).to_string_lossy().into_owned();
                     match VaultPath::try_from(relative) {
                         Ok(path) => (self.matters)(&path).then_some(Dirty::Path(path)),

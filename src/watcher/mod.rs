@@ -3,6 +3,7 @@
 mod events;
 mod lock;
 mod on_event;
+mod questions;
 mod settled;
 mod ticks;
 
@@ -30,6 +31,7 @@ pub use events::{Events, Root};
 use lock::WatcherLock;
 pub use lock::{Presence, Setup, presence};
 pub use on_event::OnEvent;
+pub use questions::read_notes;
 use settled::Settled;
 use ticks::Ticks;
 
@@ -90,7 +92,7 @@ impl Watcher {
         for (signal, waker) in itertools::iproduct!([SIGINT, SIGTERM], [&interrupts, &waker]) {
             waker.wake_on(signal)?;
         }
-        let events = Events::of_vault(vault.root(), options.poll, &waker)?;
+        let events = watch(&paths, options, &waker)?;
         let vault_state = paths.vault_state_with(config, None, RealDisk { is_remote: events.is_polling() })?;
         Ok(Self {
             engine: Engine::open(vault_state, Pool::default(), options.take_over, fastrand::u64(..), Utc::now())?,
@@ -117,12 +119,14 @@ impl Watcher {
         self.take_signals(audience);
         self.take_config(audience);
         self.follow_move(audience)?;
+        let mut questions = Vec::new();
         for dirty in self.events.take() {
             match dirty {
                 Dirty::Everything => {
                     self.engine.rescan();
                     self.ticks.rescan();
                 }
+                Dirty::Outside(path) => questions.push(path),
                 Dirty::Path(path) => {
                     self.engine.notice(&path);
                     if let Some(id) = layout::ended_loop(&path) {
@@ -134,6 +138,9 @@ impl Watcher {
             }
         }
         self.engine.turn(Utc::now())?;
+        for question in questions {
+            questions::answer(&question, self.engine.vault_state(), &self.events).or_log("answer a command");
+        }
         let has_new_roots = self.events.refresh();
         self.tell(audience);
         Ok(has_new_roots)
@@ -195,7 +202,7 @@ impl Watcher {
         let Some(vault) = self.moved_to().filter(|_| has_waited) else { return Ok(()) };
         audience.log_and_tell(&Notice::Said(format!("the vault has moved to {}", vault.display())));
         self.paths.vault = vault;
-        self.events = Events::of_vault(&self.paths.vault, self.options.poll, &self.waker)?;
+        self.events = watch(&self.paths, self.options, &self.waker)?;
         let (config, disk) = (self.vault_state().config.clone(), RealDisk { is_remote: self.events.is_polling() });
         let vault_state = self.paths.vault_state_with(config, None, disk)?;
         let pool = std::mem::take(&mut self.engine.runner);
@@ -268,6 +275,12 @@ impl Watcher {
             }
         }
     }
+}
+
+fn watch(paths: &Paths, options: Options, waker: &Waker) -> Result<Events> {
+    let mut events = Events::of_vault(&paths.vault, options.poll, waker)?;
+    questions::listen(&paths.folders()?.1, &mut events).or_log("listen to commands");
+    Ok(events)
 }
 
 /// Each running job takes two descriptors, and the usual soft limit is 1,024.

@@ -260,3 +260,35 @@ fn hostile_text_stays_text_everywhere() {
         }
     }
 }
+
+#[test]
+fn a_watcher_tells_commands_of_many_notes_as_they_would_find_them() {
+    let t = Test::new("promise");
+    let watcher = t.write(".ralph_stop", "").watch();
+    let fronts = ["", "priority: high", "draft: true", "after: n2", "every: 9h", "max_iteration: 3", "after: nobody"];
+    for (index, front) in fronts.iter().cycle().take(700).enumerate() {
+        t.note(&format!("n{index}"), front);
+    }
+    t.write("Needs_Action/picture.png", "x").note("guard", "watch_file: Needs_Action/n0.md");
+    // Nothing waits for the watcher to catch up.
+    let look = || {
+        let mut overview = t.overview();
+        overview["watcher"].take();
+        (overview, t.ralph(&["inspect", "--json", "n0.md"]).succeeds().json()["held"].clone())
+    };
+    assert_eq!(look().1, "it is the watch_file of Needs_Action/guard.md");
+
+    // A write through a link outside the vault raises no event there, so it shows who has read the note.
+    fs::hard_link(t.path("Needs_Action/n1.md"), t.outside("link")).unwrap();
+    let text = t.read("Needs_Action/n1.md");
+    wait_until("an answer of the watcher's", || {
+        fs::write(t.outside("link"), "---\ndraft: true\n---\nLater.\n").unwrap();
+        let is_told = t.held("n1").is_none();
+        fs::write(t.outside("link"), &text).unwrap();
+        is_told
+    });
+    t.rm("Needs_Action/n1.md");
+    let told = look();
+    watcher.kill();
+    assert_eq!(told, look());
+}

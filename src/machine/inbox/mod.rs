@@ -9,6 +9,8 @@ mod typing;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::{Deserialize, Serialize};
+
 pub use admission::{Candidate, lets_queue_pass};
 pub use after::{Fate, Predecessor};
 pub use already_run::{EarlierRun, GitFacts};
@@ -36,23 +38,28 @@ pub struct Inbox {
     pub typing: Typing,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+/// What only an engine needs is not serialized.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct InboxEntry {
     pub standing: Standing,
+    #[serde(skip)]
     pub identity: Option<FileIdentity>,
     /// When the file was last changed or moved.
+    #[serde(skip)]
     pub changed: Time,
     /// When to look at it again, since no event will say so.
+    #[serde(skip)]
     alarm: Option<Time>,
     /// The names of the tasks whose fate decides its standing.
     depends_on: Vec<String>,
     watch_file: Option<VaultPath>,
     pub hints: Vec<String>,
     /// What is to be remembered of its schedule.
+    #[serde(skip)]
     pub recurrence: Option<Box<Recurrence>>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Standing {
     Queued(Lane, Rank),
     /// It joins the queue at its alarm.
@@ -65,7 +72,7 @@ pub enum Standing {
         has_run: bool,
     },
     /// It is no task, for this reason.
-    Ignored(&'static str),
+    Ignored(String),
     Backlog,
     Held(String),
     /// It is held because it is marked as done.
@@ -103,6 +110,14 @@ impl InboxEntry {
 
     pub fn unreadable(error: &dyn std::error::Error, now: Time) -> Self {
         Self { alarm: Some(now + RECHECK), ..Self::new(Standing::Held(format!("it cannot be read: {error}"))) }
+    }
+}
+
+impl From<BTreeMap<VaultPath, InboxEntry>> for Inbox {
+    fn from(entries: BTreeMap<VaultPath, InboxEntry>) -> Self {
+        let mut inbox = Self::default();
+        entries.iter().for_each(|(path, entry)| inbox.index(path, entry, true));
+        Self { entries, ..inbox }
     }
 }
 

@@ -5,12 +5,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::{Deserialize, Serialize};
+
 use crate::machine::slot::{self, Until, Wait};
 use crate::machine::vault_usage::VaultUsage;
 use crate::machine::{HostFacts, Time};
 use crate::note::{Priority, Settings, VaultPath};
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Lane {
     /// These begin with a request, which needs no room.
     Asking {
@@ -23,11 +25,12 @@ pub enum Lane {
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Rank {
     waits_its_turn: bool,
     priority: Priority,
     ordinal: u64,
+    #[serde(with = "chrono::serde::ts_nanoseconds")]
     saved: Time,
     pub path: VaultPath,
 }
