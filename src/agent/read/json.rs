@@ -22,7 +22,10 @@ impl<'a> Object<'a> {
     }
 
     pub fn text(&self, key: &str) -> Cow<'a, str> {
-        self.get(key).map(Cow::Borrowed).or_else(|| self.get(key).map(Cow::Owned)).unwrap_or_default()
+        // It is known to be JSON, and long answers are worth not scanning again.
+        let quoted = self.0.get(key).and_then(|value| value.get().strip_prefix('"')?.strip_suffix('"'));
+        let plain = quoted.filter(|text| memchr::memchr(b'\\', text.as_bytes()).is_none());
+        plain.map_or_else(|| Cow::Owned(self.get(key).unwrap_or_default()), Cow::Borrowed)
     }
 
     pub fn count(&self, key: &str) -> u64 {
@@ -41,10 +44,9 @@ impl<'a> Object<'a> {
         Self(self.get(key).unwrap_or_default())
     }
 
-    /// The objects in a list.
+    /// A list of objects.
     pub fn list(&self, key: &str) -> impl Iterator<Item = Self> + use<'a> {
-        let items: Vec<&RawValue> = self.get(key).unwrap_or_default();
-        items.into_iter().filter_map(|item| Self::parse(item.get()))
+        self.get::<Vec<_>>(key).unwrap_or_default().into_iter().map(Self)
     }
 
     /// The fields that are objects, with their names.
