@@ -129,7 +129,7 @@ fn an_undo_is_no_change_of_a_loop_that_runs_meanwhile() {
     let mut rig = Rig::new("echo a >a");
     rig.iterate("one", "rm a; echo b >b");
     rig.begin("two");
-    rig.sh("echo c >c");
+    rig.sh("echo c >c; touch b");
     rig.undo_all("one");
     rig.end("two", None);
     assert_eq!(rig.changes("two"), ["added c"]);

@@ -183,7 +183,14 @@ impl State {
                     }
                 });
             }
-            Event::Restored(path, entry) => self.index.set(path.as_bstr(), entry, &mut |_, _| {}),
+            Event::Restored(path, entry) => self.index.set(path.as_bstr(), entry, &mut |path: &BStr, old| {
+                // A path is also touched when it is only read again, and then the undo's change would count.
+                for window in self.windows.values_mut() {
+                    if window.before.get(path).is_some_and(|before| Entry::is_same(before.as_ref(), old.as_ref())) {
+                        window.before.remove(path);
+                    }
+                }
+            }),
             Event::Loop(record) => {
                 self.serial = self.serial.max(record.serial + 1);
                 self.loops.insert(record.id.clone(), *record);
