@@ -22,6 +22,8 @@ use crate::process::Waker;
 
 /// The pause before another try, when a job's fate cannot be found out.
 const RETRY: Duration = Duration::from_secs(1);
+/// A supervisor that starts at once would take the processor from the job that has just begun.
+const SPARE_DELAY: Duration = Duration::from_millis(20);
 
 pub struct Pool {
     boot: String,
@@ -30,6 +32,8 @@ pub struct Pool {
     /// Jobs that have no supervisor, with whether they were told to end.
     unattended: Vec<(JobId, bool)>,
     retry_at: Option<Instant>,
+    /// When to start the next supervisor, if none is idle by then.
+    spare_at: Option<Instant>,
     /// Processes that are about to exit, and have to be collected.
     leaving: Vec<Supervisor>,
     events: Vec<JobEvent>,
@@ -55,6 +59,7 @@ impl Default for Pool {
             idle: Vec::new(),
             unattended: Vec::new(),
             retry_at: None,
+            spare_at: None,
             leaving: Vec::new(),
             events: Vec::new(),
         }
@@ -65,11 +70,12 @@ impl Pool {
     /// Sleeps until there is news, the bell rings, or the time is up.
     pub fn wait(&mut self, waker: &Waker, timeout: Option<Duration>) -> Vec<JobEvent> {
         self.reassign();
-        let retry = self.retry_at.map(|at| at.saturating_duration_since(Instant::now()));
+        let alarm = self.retry_at.into_iter().chain(self.spare_at.filter(|_| self.idle.is_empty())).min();
+        let alarm = alarm.map(|at| at.saturating_duration_since(Instant::now()));
         let at_once = (!self.events.is_empty()).then_some(Duration::ZERO);
         let supervisors = self.busy.values().map(|busy| &busy.supervisor).chain(&self.leaving);
         let pipes: Vec<_> = supervisors.map(|one| (one.reports.get_ref().as_fd(), PollFlags::IN)).collect();
-        let mut ready = waker.wait(&pipes, [timeout, retry, at_once].into_iter().flatten().min()).into_iter();
+        let mut ready = waker.wait(&pipes, [timeout, alarm, at_once].into_iter().flatten().min()).into_iter();
         let heard: Vec<LoopId> = self.busy.keys().filter(|_| ready.next() == Some(true)).cloned().collect();
         self.leaving.retain_mut(|one| ready.next() != Some(true) || one.process.wait().is_err());
         heard.into_iter().for_each(|loop_id| self.hear(loop_id));
@@ -82,7 +88,8 @@ impl Pool {
             let spare = self.idle.remove(0);
             self.dismiss(spare);
         }
-        if self.idle.is_empty() {
+        let is_due = self.spare_at.take_if(|at| *at <= Instant::now()).is_some();
+        if self.idle.is_empty() && (is_due || self.busy.is_empty()) {
             self.idle.extend(Supervisor::spawn().or_log("start a supervisor"));
         }
     }
@@ -151,6 +158,7 @@ impl Pool {
                 _ => self.dismiss(supervisor),
             }
         };
+        self.spare_at = Some(Instant::now() + SPARE_DELAY);
         let is_recovering = matches!(order, Instruction::Recover { .. });
         let told_to_end = matches!(order, Instruction::Recover { end_it: true, .. });
         self.busy.insert(id.loop_id.clone(), Busy { supervisor, id: id.clone(), is_recovering, told_to_end });
