@@ -9,7 +9,7 @@ mod stage;
 mod stand_in;
 mod table;
 
-const MEASURES: [(&str, fn()); 13] = [
+const MEASURES: &[(&str, fn())] = &[
     ("drop", speed::drop_to_start),
     ("gap", speed::gap),
     ("rest", speed::at_rest),
@@ -19,6 +19,7 @@ const MEASURES: [(&str, fn()); 13] = [
     ("large-vault", scale::large_vault),
     ("large-repository", scale::large_repository),
     ("checkpoint", checkpoints::beside_git),
+    ("undo", checkpoints::diff_and_undo),
     ("shell", shell::call),
     ("drain", scale::drain),
     ("crowd", scale::crowd),
@@ -30,9 +31,9 @@ fn main() {
         return stand_in::act(folder.as_ref());
     }
     let wanted: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    let names = MEASURES.map(|(name, _)| name);
+    let names: Vec<_> = MEASURES.iter().map(|&(name, _)| name).collect();
     assert!(wanted.iter().all(|name| names.contains(&name.as_str())), "the measures are {names:?}");
-    for (name, measure) in MEASURES {
+    for &(name, measure) in MEASURES {
         if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
             // What the last measure wrote must not slow this one's syncs.
             rustix::fs::sync();

@@ -1,6 +1,7 @@
 //! What grows with the vault, the repository, the number of loops and the years.
 
 use std::fs;
+use std::process::Stdio;
 
 use crate::speed::{drops, time_gestures};
 use crate::stage::{Runner, Stage, field, pause, threads, until};
@@ -59,6 +60,14 @@ pub fn large_vault() {
         let watcher = stage.watch();
         rows.push(("note dropped to agent started".into(), drops(stage, 100)));
         rows.extend(commands.map(|args| (format!("ralph {}", args.join(" ")), samples(15, |_| stage.time(args)))));
+        let grep = |_| {
+            let (began, mut grep) = (now(), stage.command(which::which("grep").unwrap()));
+            assert!(
+                grep.args(["-r", "urgent", "Needs_Action"]).stdout(Stdio::piped()).output().unwrap().status.success()
+            );
+            now() - began
+        };
+        rows.push(("grep -r over the notes".into(), samples(15, grep)));
         rows.push((
             "the watcher's memory, MB".into(),
             vec![field(format!("/proc/{}/smaps_rollup", watcher.0.id()), "Pss") / 1000.0],

@@ -11,7 +11,7 @@ use rustix::time::{ClockId, clock_gettime};
 pub const FOLDER: &str = "STAND_IN_FOLDER";
 /// What it does, unless its task's name begins with another of these words.
 pub const MODE: &str = "STAND_IN_MODE";
-const MODES: [&str; 7] = ["work", "finish", "hold", "chatter", "plain", "json", "roam"];
+const MODES: [&str; 8] = ["work", "edit", "finish", "hold", "chatter", "plain", "json", "roam"];
 pub const FLOOD_BYTES: usize = 200_000_000;
 const PROMISE: &str = "<promise>TASK_COMPLETE</promise>";
 
@@ -37,6 +37,10 @@ pub fn act(folder: &Path) {
         "work" => work("progress", began),
         // A different corner of a large repository each time, so that no hint helps.
         "roam" => work(&format!("d{}/f0", fastrand::u32(..1000)), began),
+        "edit" => {
+            edit(Path::new("."));
+            println!("{PROMISE}");
+        }
         "finish" => println!("{PROMISE}"),
         "hold" => std::thread::sleep(Duration::from_secs(600)),
         "chatter" => (0..6000).for_each(|_| {
@@ -46,6 +50,17 @@ pub fn act(folder: &Path) {
         mode => flood(mode == "json"),
     }
     stamps.write_all(format!("end {} 0\n", now()).as_bytes()).unwrap();
+}
+
+/// Changes five files of a tree that `checkpoints::repository` has made.
+pub fn edit(tree: &Path) {
+    for index in (0..5).map(|_| fastrand::usize(..20_000)) {
+        std::fs::write(tree.join(file(index)), format!("{index}\n").repeat(99) + &format!("{}\n", now())).unwrap();
+    }
+}
+
+pub fn file(index: usize) -> String {
+    format!("d{}/d{}/f{index}", index / 2500, index / 50)
 }
 
 fn work(file: &str, began: f64) {

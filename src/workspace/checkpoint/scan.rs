@@ -12,7 +12,7 @@ use super::area::Area;
 use super::entry::{Entry, Node, Stat};
 use super::index::{Index, Listing};
 use super::path;
-use super::tree::{self, Tree};
+use super::tree::{self, Tree, Walker};
 use super::watch::Watch;
 
 /// A thread pays for itself with this many files.
@@ -68,8 +68,9 @@ impl Scan<'_> {
         let next = AtomicUsize::new(0);
         let work = || -> Result<Vec<Visit>> {
             let mine = std::iter::from_fn(|| folders.get(next.fetch_add(1, Ordering::Relaxed)));
+            let mut walker = Walker::new(self.tree);
             let named = |path: &BString| format!("cannot look at {}", self.area.absolute(path).display());
-            mine.map(|(path, stat)| self.visit(path, *stat).with_context(|| named(path))).collect()
+            mine.map(|(path, stat)| self.visit(&mut walker, path, *stat).with_context(|| named(path))).collect()
         };
         let unwatched = folders.iter().filter(|(path, stat)| self.watch.touched(path, stat.inode).is_none());
         let sizes: Vec<_> = unwatched.filter_map(|(path, _)| Some(self.index.listing(path)?.entries.len())).collect();
@@ -88,7 +89,7 @@ impl Scan<'_> {
         })
     }
 
-    fn visit(&self, path: &BString, stat: Stat) -> rustix::io::Result<Visit> {
+    fn visit(&self, walker: &mut Walker, path: &BString, stat: Stat) -> rustix::io::Result<Visit> {
         let empty = |node: Option<Node>| Visit::empty(path.clone(), node.map(|node| (node, stat)));
         let unchanged = self.index.get(path).filter(|known| self.is_current(path, known, stat)).map(|known| known.node);
         if unchanged == Some(Node::Built) {
@@ -98,7 +99,7 @@ impl Scan<'_> {
             return Ok(empty(Some(Node::Closed)));
         }
         let is_listed = unchanged == Some(Node::Folder) && !path.is_empty();
-        let look = || match self.tree.folder(path)? {
+        let mut look = || match walker.folder(path)? {
             None => Ok(empty(None)),
             Some(folder) if self.is_built(&folder, path, is_listed) => Ok(empty(Some(Node::Built))),
             Some(folder) => self.compare(&folder, empty(Some(Node::Folder)), stat, is_listed),

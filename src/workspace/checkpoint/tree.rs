@@ -37,11 +37,37 @@ impl Tree {
     }
 
     pub fn stat(&self, path: &[u8]) -> io::Result<Option<Stat>> {
+        if path.is_empty() {
+            return Ok(Some(fs::fstat(&self.0)?.into()));
+        }
         match self.parent(path) {
             Ok((folder, name)) => Ok(stat(folder, name)?),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             Err(error) => Err(error),
         }
+    }
+}
+
+/// Opens folders one after another. It keeps the last one's parent open, since siblings come together.
+pub struct Walker<'a> {
+    tree: &'a Tree,
+    parent: Option<(BString, OwnedFd)>,
+}
+
+impl<'a> Walker<'a> {
+    pub fn new(tree: &'a Tree) -> Self {
+        Self { tree, parent: None }
+    }
+
+    pub fn folder(&mut self, path: &[u8]) -> Result<Option<OwnedFd>> {
+        let (above, name) = path::split(path);
+        if above.is_empty() {
+            return self.tree.folder(path);
+        }
+        if self.parent.as_ref().is_none_or(|(open, _)| open != above) {
+            self.parent = self.tree.folder(above)?.map(|folder| (above.into(), folder));
+        }
+        self.parent.as_ref().map_or(Ok(None), |(_, parent)| present(subfolder(parent, name)))
     }
 }
 

@@ -16,6 +16,7 @@ use super::area::Checkpoints;
 use super::capture::Capture;
 use super::entry::{self, Nanos};
 use super::history::{History, Net};
+use super::path;
 use super::plan::Planner;
 use super::recorder::Recorder;
 use super::restore::Restorer;
@@ -121,7 +122,9 @@ impl Checkpoints {
                     self.undoing().write_stored(&request.file(), &request)?;
                 }
                 Restorer::new(area, store, &kept, &mut undone)?.restore(&plan.steps)?;
-                Capture { is_undo: true, ..Capture::of(area) }.run(store).map(drop)
+                let touched = plan.steps.iter().flat_map(|step| step.moved_to.iter().chain([&step.path]));
+                let folders = touched.flat_map(|it| path::parents(it).map(Into::into).chain([it.clone()])).collect();
+                Capture { undone: Some(&folders), ..Capture::of(area) }.run(store).map(drop)
             })?;
         }
         undone.left.iter_mut().for_each(|left| left.path = history.name(&left.path).into());
