@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Prices;
+use super::{Prices, SharedBudget};
 use crate::gate::Approvals;
 use crate::machine::outcome::Session;
 use crate::sandbox::AccessPolicy;
@@ -18,6 +18,8 @@ pub struct Call {
     pub resume: Option<Session>,
     /// What is left of the loop's budget.
     pub budget_usd: Option<f64>,
+    #[serde(default)]
+    pub shared_budget: Option<SharedBudget>,
     #[serde(default)]
     pub prices: Prices,
     pub policy: AccessPolicy,

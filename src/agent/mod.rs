@@ -17,7 +17,7 @@ use rustix::process::Signal;
 
 pub use call::{Access, Agent, Call, Kind};
 pub use health::Health;
-pub use read::{Prices, Reader};
+pub use read::{Prices, Reader, SharedBudget};
 
 use crate::gate::{Gate, Request};
 use crate::sandbox::{self, GATE_VARIABLE};

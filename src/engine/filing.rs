@@ -43,8 +43,8 @@ impl<C: JobRunner> Engine<C> {
         // A scheduled note stays where it is, so one that nobody approved must stay a proposal.
         let proposal = self.vault_state.store.proposal(in_inbox(&state.task.origin))?;
         if proposal.is_some_and(|it| {
-            state.has_begun()
-                && (state.requests.grants.start == Some(it.digest) || state.task.origin_digest == it.digest)
+            state.requests.grants.start == Some(it.digest)
+                || (state.has_begun() && state.task.origin_digest == it.digest)
         }) {
             self.vault_state.store.forget_proposal(in_inbox(&state.task.origin))?;
         }

@@ -8,6 +8,7 @@
 //! undone/               what each undo has replaced or removed
 //! finished/, history    indexes of the ended loops, by name and by time
 //! location.json         where the vault was last seen, so that a move is followed
+//! spending              what the running agents have spent so far
 //! watcher.log           the log of the watcher, its supervisors and the gate
 //! trusted/              what was typed here with `ralph start`
 //! proposals/            which notes in the inbox agents wrote

@@ -240,3 +240,19 @@ fn raw_streams_are_pruned_by_age_and_size() {
     assert_eq!(["old", "large", "new"].map(|name| raw.join(name).exists()), [false, false, true]);
     assert_eq!(raw.ancestors().nth(3).unwrap().metadata().unwrap().permissions().mode() & 0o077, 0);
 }
+
+#[test]
+fn runs_side_by_side_share_what_is_left_of_the_days_dollars() {
+    // Each makes calls that cost $3 in all, and `second` only after `first` has.
+    let script = r#"call() { echo "{\"type\":\"assistant\",\"message\":{\"id\":\"$1\",\"model\":\"m\",\"usage\":{\"input_tokens\":1000000},
+        \"content\":[{\"type\":\"tool_use\",\"name\":\"Read\",\"input\":{\"file_path\":\"$1\"}}]}}" | tr -d '\n'; echo; }
+        gate $NAME; call a; call b; call last-call; gate never"#;
+    let t = Test::new(script).config("prices: {m: {input: 1, output: 0}}\nceilings: {cost_per_day: 5}");
+    let agents = format!("{{scripted: {{kind: claude, access: full, command: [sh, {:?}]}}}}", t.outside("agent.sh"));
+    let t = t.config(&format!("agents: {agents}\nparallel_per_workdir: 2\ndefaults: {{max_iterations: 1}}"));
+    let _watcher = t.note("first", "").note("second", "").watch();
+    t.wait_run("first 1").wait_run("second 1").open("first");
+    wait_until("the calls", || t.read(&t.live("first", "output.log")).contains("last-call"));
+    t.open("second").wait_status("second", "needs_review");
+    assert_eq!(t.status("first")["status"], "running");
+}

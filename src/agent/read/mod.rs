@@ -4,6 +4,7 @@ mod answer;
 pub(super) mod cli;
 mod event;
 mod json;
+mod ledger;
 mod lines;
 mod meter;
 mod plain;
@@ -19,6 +20,7 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use event::Event;
+pub use ledger::SharedBudget;
 pub use price::Prices;
 
 use super::Call;

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, anyhow};
 
-use crate::agent::Call;
+use crate::agent::{Call, SharedBudget};
 use crate::engine::{Engine, Prompts, VaultState};
 use crate::machine::Loop;
 use crate::note::{Note, Settings};
@@ -34,19 +34,31 @@ impl<C> Engine<C> {
         };
         let own_budget =
             (settings.max_cost.is_set || !usage.is_flat_rate(name)).then(|| state.usage.dollars_left(settings));
+        let days_budget = usage.dollars_left(name, config.ceilings, self.now);
         Ok(Call {
             agent: agent.map_err(|fault| anyhow!(fault))?,
             // A model's name means nothing to a fallback of another make.
             model: settings.model.clone().filter(|_| is_first_choice()),
             resume: state.resumed_session(settings).cloned(),
-            budget_usd: own_budget
-                .into_iter()
-                .chain(usage.dollars_left(name, config.ceilings, self.now))
-                .reduce(f64::min),
+            budget_usd: own_budget.into_iter().chain(days_budget).reduce(f64::min),
+            shared_budget: days_budget.map(|dollars| self.shared_budget(state, dollars)),
             policy: self.vault_state.policy(state, settings),
             approvals: super::policy::approvals(state),
             scratch: self.vault_state.store.scratch(&state.id),
             prices: config.prices.clone(),
         })
+    }
+
+    fn shared_budget(&self, state: &Loop, dollars: f64) -> SharedBudget {
+        let job = |state: &Loop| format!("{} {}", state.id, state.last_job.serial);
+        let others = self.vault_state.journaled.loops.values().filter(|other| other.has_job() && other.id != state.id);
+        SharedBudget {
+            dollars,
+            counted_at: self.now,
+            uncounted: others.map(job).collect(),
+            own_job: job(state),
+            binds_flat_rate: self.vault_state.config.ceilings.cost_per_day.is_some(),
+            ledger: self.vault_state.store.path("spending"),
+        }
     }
 }

@@ -97,3 +97,18 @@ fn copies_that_a_power_cut_has_emptied_overwrite_no_note() {
     test.assert_status("task", "succeeded", 1);
     assert_has(test.read("Needs_Action/draft.md"), "draft: true");
 }
+
+#[test]
+fn a_proposed_schedule_is_approved_once_even_if_its_first_firing_is_skipped() {
+    for condition in ["", r"when: ls tested || ! touch tested\n"] {
+        let script = format!(
+            r#"case $RALPH_TASK in
+            */task.md) run 'printf -- "---\nevery: 1s\n{condition}---\nReport.\n" >Needs_Action/daily.md';;
+            esac; promise"#
+        );
+        let Some(test) = sandboxed(&script) else { return };
+        let _watcher = test.note("task", "").watch();
+        test.answer(&test.request("daily", 1), "Approved");
+        wait_until("two firings", || test.loops("daily").iter().filter(|it| it["status"] == "succeeded").count() >= 2);
+    }
+}

@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::Event;
 use super::answer::Answer;
 use super::cli::StreamFormat;
+use super::ledger::Ledger;
 use super::meter::Meter;
 use super::transcript::Transcript;
 use crate::agent::{Call, Kind, health};
@@ -31,6 +32,7 @@ pub struct Run {
     answer: Answer,
     meter: Meter,
     budget: Option<f64>,
+    ledger: Option<Ledger>,
     session: Option<String>,
     resumed: Option<Session>,
     flat_rate: bool,
@@ -72,6 +74,7 @@ impl Run {
             answer: Answer::new(),
             meter: Meter::new(call.prices.clone(), format.family(), call.model.clone().unwrap_or_default()),
             budget: call.budget_usd.filter(|_| !format.keeps_budget()),
+            ledger: call.shared_budget.clone().map(Ledger::open),
             session: None,
             resumed: call.resume.clone(),
             flat_rate: flat_rate == Some(true),
@@ -170,6 +173,8 @@ impl Run {
     }
 
     pub fn should_end(&mut self) -> bool {
+        let (spent, is_flat_rate) = (self.meter.dollars_so_far(), self.flat_rate && !self.metered);
+        let is_day_spent = self.ledger.as_mut().is_some_and(|ledger| ledger.is_used_up(spent, is_flat_rate));
         if let Some(closed_at) = self.closed_at {
             self.lingered |= self.elapsed >= closed_at + EXIT_PATIENCE;
             return self.lingered || self.given_up.is_some();
@@ -177,7 +182,7 @@ impl Run {
         // What it is saying may be its answer, and that is paid for already.
         if !self.answer.is_under_way() {
             // Sums of cents are not exact in binary.
-            if self.budget.is_some_and(|budget| self.meter.dollars_so_far() + 1e-9 >= budget) {
+            if is_day_spent || self.budget.is_some_and(|budget| spent + 1e-9 >= budget) {
                 self.give_up(Trouble::Budget, "It has spent what was left of its budget.".into());
             }
             if let Some(retries) = self.retries.take_if(|retries| self.elapsed >= retries.since + RETRY_PATIENCE) {
