@@ -1,6 +1,5 @@
 //! One checkpoint of one area: the scan, and a copy of what it found.
 
-use std::collections::BTreeSet;
 use std::fmt;
 use std::io::Read;
 use std::os::fd::OwnedFd;
@@ -36,8 +35,10 @@ pub struct Capture<'a> {
     /// Work is to follow, so it fails past a limit. Otherwise it notes what it can, so that an undo can.
     pub is_strict: bool,
     pub heeds_new_markers: bool,
-    /// Only these folders are looked at, and what is found there is an undo's doing.
-    pub undone: Option<&'a BTreeSet<BString>>,
+    /// What is found is an undo's doing.
+    pub is_undo: bool,
+    /// Only the folders that pass this are looked at.
+    pub only: Option<&'a dyn Fn(&BString) -> bool>,
     pub is_told_to_end: &'a dyn Fn() -> bool,
 }
 
@@ -53,7 +54,7 @@ struct Copier<'a> {
 
 impl<'a> Capture<'a> {
     pub fn of(area: &'a Area) -> Self {
-        Self { area, is_strict: false, heeds_new_markers: false, undone: None, is_told_to_end: &|| false }
+        Self { area, is_strict: false, heeds_new_markers: false, is_undo: false, only: None, is_told_to_end: &|| false }
     }
 
     /// Brings the store's index up to date. Returns the paths whose contents are new to it.
@@ -106,7 +107,7 @@ impl<'a> Capture<'a> {
                     self.too_large(&format!("{MOST_FILES} files"))
                 );
             }
-            deeper.retain(|(path, _)| self.undone.is_none_or(|folders| folders.contains(path)));
+            deeper.retain(|(path, _)| self.only.is_none_or(|only| only(path)));
             level = deeper;
         }
         Ok(visits)
@@ -143,7 +144,7 @@ impl Copier<'_> {
         let area = self.capture.area;
         let itself = visit.itself.map(|(node, stat)| {
             // If only some of its names were looked at, the next full checkpoint has to list it.
-            let is_partial = area.is_beside_notes(&visit.path) || self.capture.undone.is_some();
+            let is_partial = area.is_beside_notes(&visit.path) || self.capture.only.is_some();
             let is_racy = stat.is_racy(self.began) || is_partial;
             Entry { is_racy, ..self.entry(node, stat) }
         });
@@ -173,7 +174,7 @@ impl Copier<'_> {
         }
         match known {
             _ if known == entry.as_ref() => Ok(()),
-            _ if self.capture.undone.is_some() => self.store.add(Event::Restored(path, entry)),
+            _ if self.capture.is_undo => self.store.add(Event::Restored(path, entry)),
             _ => self.store.add(Event::Found(path, entry)),
         }
     }

@@ -3,12 +3,14 @@
 //! The request is written down first, and removed last. Every step between can be repeated, so
 //! whoever finds a request that a crash has left simply carries it out again.
 
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
+use bstr::{BStr, BString, ByteSlice};
 use fs_err::{File, OpenOptions};
 use serde::{Deserialize, Serialize};
 
@@ -112,8 +114,11 @@ impl Checkpoints {
             let Some(ended) = part.rounds.last().map(|round| round.closed) else { continue };
             let kept =
                 if area.root == workdir { kept.clone() } else { kept.join(area.root.file_name().unwrap_or_default()) };
+            let is_concerned = concerns(&net);
+            let capture =
+                Capture { only: (!area.root.ends_with(".git")).then_some(&is_concerned), ..Capture::of(area) };
             part.store.locked(|store| {
-                Capture::of(area).run(store)?;
+                capture.run(store)?;
                 store.commit()?;
                 let plan = Planner { area, store, net: &net, request: &request, is_resumed, ended }.plan();
                 undone.left.extend(plan.left);
@@ -122,9 +127,7 @@ impl Checkpoints {
                     self.undoing().write_stored(&request.file(), &request)?;
                 }
                 Restorer::new(area, store, &kept, &mut undone)?.restore(&plan.steps)?;
-                let touched = plan.steps.iter().flat_map(|step| step.moved_to.iter().chain([&step.path]));
-                let folders = touched.flat_map(|it| path::parents(it).map(Into::into).chain([it.clone()])).collect();
-                Capture { undone: Some(&folders), ..Capture::of(area) }.run(store).map(drop)
+                Capture { is_undo: true, ..capture }.run(store).map(drop)
             })?;
         }
         undone.left.iter_mut().for_each(|left| left.path = history.name(&left.path).into());
@@ -155,6 +158,16 @@ impl Checkpoints {
             ensure!(error.kind() == ErrorKind::Interrupted, error);
         }
         Ok(lock)
+    }
+}
+
+/// Which folders an undo has to see: those on the way to a change, and all of a `.git` that has one.
+fn concerns(net: &Net) -> impl Fn(&BString) -> bool {
+    let changed = net.own.keys().chain(net.others.keys());
+    let ways: HashSet<&BStr> = changed.flat_map(|it| path::parents(it).chain([it.as_bstr()])).collect();
+    move |folder| {
+        let is_changed_git = |above: &BStr| path::split(above).1 == ".git" && ways.contains(above);
+        ways.contains(folder.as_bstr()) || path::parents(folder).any(is_changed_git)
     }
 }
 
