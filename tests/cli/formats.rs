@@ -6,12 +6,16 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use crate::support::{Test, assert_has, put};
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 
-const FIXTURES: [&str; 1] = [include_str!("../data/format-1.json")];
+use crate::support::{Test, assert_has, put, wait_until};
+
+const FIXTURES: [&str; 2] = [include_str!("../data/format-1.json"), include_str!("../data/format-2.json")];
 /// Stands for the test's folder.
 const ROOT: &str = "@ROOT@";
-const AGENT: &str = "echo \"$NAME was here.\"; case $NAME in succeeded) promise;; running|stopping) gate never;; waiting) exit 1;; esac";
+/// Ends the name of a file that is percent-encoded.
+const BINARY: &str = "%";
+const AGENT: &str = "echo \"$NAME was here.\"; case $NAME in succeeded) echo new >work.txt; promise;; running|stopping) gate never;; waiting) exit 1;; esac";
 
 fn files(folder: &Path, prefix: &str, into: &mut BTreeMap<String, String>) {
     for entry in std::fs::read_dir(folder).unwrap().flatten() {
@@ -19,7 +23,11 @@ fn files(folder: &Path, prefix: &str, into: &mut BTreeMap<String, String>) {
         if entry.path().is_dir() {
             files(&entry.path(), &name, into);
         } else {
-            into.insert(name, String::from_utf8_lossy(&std::fs::read(entry.path()).unwrap()).into());
+            let bytes = std::fs::read(entry.path()).unwrap();
+            match String::from_utf8(bytes.clone()).ok().filter(|text| !text.contains('\0')) {
+                Some(text) => into.insert(name, text),
+                None => into.insert(name + BINARY, percent_encode(&bytes, NON_ALPHANUMERIC).to_string()),
+            };
         }
     }
 }
@@ -39,10 +47,14 @@ fn restore(fixture: &str, with_host: bool) -> Test {
     std::fs::remove_file(host.join("journal")).unwrap();
     for (name, text) in serde_json::from_str::<BTreeMap<String, String>>(fixture).unwrap() {
         let text = text.replace(ROOT, t.outside("").to_str().unwrap());
+        let (name, bytes) = match name.strip_suffix(BINARY) {
+            Some(name) => (name, percent_decode_str(&text).collect()),
+            None => (name.as_str(), text.into_bytes()),
+        };
         match name.strip_prefix("host/") {
-            Some(name) if with_host => put(&host.join(name), text.as_bytes()),
+            Some(name) if with_host => put(&host.join(name), &bytes),
             Some(_) => {}
-            None => put(&t.outside(&name), text.as_bytes()),
+            None => put(&t.outside(name), &bytes),
         }
     }
     // This machine has owned it for long.
@@ -55,6 +67,8 @@ fn restore(fixture: &str, with_host: bool) -> Test {
 fn every_released_format_opens_and_its_loops_go_on() {
     for (fixture, with_host) in itertools::iproduct!(FIXTURES, [true, false]) {
         let t = restore(fixture, with_host);
+        // Whether its schedule is due depends on today's date.
+        t.write("Needs_Action/recurring.md", "---\ndraft: true\n---\nNot now.\n");
         let loops = t.ralph(&["status", "--all", "--json"]).succeeds().json()["loops"].as_array().unwrap().clone();
         assert_eq!(loops.len(), 9);
         assert!(
@@ -72,6 +86,22 @@ fn every_released_format_opens_and_its_loops_go_on() {
         assert_has(t.prompt("stopped", 2), "Stored guidance.");
         assert_has(t.prompt("needs-review", 2), "needs-review was here.");
     }
+}
+
+#[test]
+fn format_2_keeps_its_checkpoints_and_schedules() {
+    let t = restore(FIXTURES[1], true);
+    assert_has(t.ralph(&["diff", "succeeded"]).succeeds().stdout, "-old\n+new\n");
+    t.ralph(&["undo", "succeeded"]).succeeds();
+    assert_eq!(t.read("work.txt"), "old\n");
+
+    // The interval counts from when the note was first seen.
+    let time = |json: &serde_json::Value| json.as_str().unwrap().parse::<ralph::machine::Time>().unwrap();
+    let stored: serde_json::Value = serde_json::from_str(&t.read("Ralph_State/schedules.json")).unwrap();
+    let since = time(&stored["notes"]["Needs_Action/recurring.md"]["progress"]["since"]);
+    let next = time(&t.ralph(&["inspect", "--json", "recurring.md"]).succeeds().json()["next"]);
+    let due = since + chrono::TimeDelta::days(300);
+    assert!(next == due || (due..chrono::Utc::now()).contains(&next), "{next}");
 }
 
 #[test]
@@ -148,7 +178,9 @@ fn write_the_fixture() {
     let t =
         Test::new(AGENT).config("parallel: 9\nparallel_per_workdir: 9\nretry_delay: 5m\ndefaults: {max_iterations: 1}");
     let watcher = t.watch();
-    for name in ["succeeded", "failed", "aborted", "stopped", "needs-review"] {
+    t.write("work.txt", "old\n").note("succeeded", "").wait_status("succeeded", "succeeded");
+    t.note("recurring", "every: 300d");
+    for name in ["failed", "aborted", "stopped", "needs-review"] {
         t.note(name, "").wait_run(&format!("{name} 1"));
     }
     for name in ["running", "stopping", "waiting"] {
@@ -170,18 +202,24 @@ fn write_the_fixture() {
         "needs-review",
         "needs-approval",
     ] {
-        t.wait_status(name, &name.replace('-', "_"));
+        let status = name.replace('-', "_");
+        if t.wait_status(name, &status)["finished_at"].is_null() {
+            let is_copied = || t.read(&t.live(name, "state.json")).contains(&format!("\"status\": \"{status}\""));
+            wait_until("the vault's copy", is_copied);
+        }
     }
-    crate::support::wait_until("the guidance to be taken", || {
-        t.read(&t.live("stopped", "state.json")).contains("Stored")
-    });
+    wait_until("the schedule", || t.exists("Ralph_State/schedules.json"));
+    wait_until("the guidance to be taken", || t.read(&t.live("stopped", "state.json")).contains("Stored"));
     watcher.kill();
 
     let mut all = stored(&t);
-    let is_this_machines = |name: &str| name.ends_with("/lock") || name.ends_with("owner.json");
+    let is_this_machines =
+        |name: &str| name.ends_with("/lock") || name.ends_with("owner.json") || name.ends_with("location.json");
     all.retain(|name, _| {
         !is_this_machines(name)
-            && ["host/", "vault/Needs_Action", "vault/Done", "vault/Ralph_"].iter().any(|start| name.starts_with(start))
+            && ["host/", "vault/Needs_Action", "vault/Done", "vault/Ralph_", "vault/work.txt"]
+                .iter()
+                .any(|start| name.starts_with(start))
     });
     for text in all.values_mut() {
         *text = text.replace(t.outside("").to_str().unwrap(), ROOT);
