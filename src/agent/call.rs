@@ -41,6 +41,13 @@ pub struct Agent {
     pub access: Access,
 }
 
+impl Agent {
+    /// A plain command is the user's own program, and is never confined.
+    pub fn is_guarded(&self) -> bool {
+        self.kind != Kind::Plain && self.access == Access::Guarded
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {

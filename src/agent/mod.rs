@@ -78,7 +78,7 @@ impl Call {
     }
 
     fn gate_for_checks(&self) -> Result<Option<Gate>> {
-        if self.agent.kind == Kind::Plain || self.agent.access == Access::Full {
+        if !self.agent.is_guarded() {
             return Ok(None);
         }
         if let Some(problem) = sandbox::problem() {

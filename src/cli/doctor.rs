@@ -10,7 +10,7 @@ use itertools::Itertools;
 use super::output::{self, paint, say};
 use super::target::Location;
 use super::watch;
-use crate::agent::{self, Access, Agent, Health, Kind};
+use crate::agent::{self, Agent, Health};
 use crate::config::Config;
 use crate::disk::RealDisk;
 use crate::engine::{Prompts, VaultState};
@@ -86,7 +86,7 @@ impl Findings {
         for found in agents {
             let findings = found.as_ref().map_or_else(|fault| vec![Err(fault.clone())], |agent| health(agent, folder));
             findings.into_iter().try_for_each(|finding| self.enter("agent", finding))?;
-            guarded = guarded.or(found.ok().filter(is_guarded));
+            guarded = guarded.or(found.ok().filter(Agent::is_guarded));
         }
         let Some(agent) = guarded else { return Ok(()) };
         let confined = || Ok("commands and checks are confined".into());
@@ -139,10 +139,6 @@ fn config_finding(config: &Result<Config>, path: &Path) -> Finding {
     }
 }
 
-fn is_guarded(agent: &Agent) -> bool {
-    agent.kind != Kind::Plain && agent.access == Access::Guarded
-}
-
 fn health(agent: &Agent, folder: &Path) -> Vec<Finding> {
     let Health { version, problems } = agent.health(folder);
     if !problems.is_empty() {
@@ -150,7 +146,7 @@ fn health(agent: &Agent, folder: &Path) -> Vec<Finding> {
     }
     let program = which::which(&agent.command[0]).unwrap_or_default();
     let version = version.map(|version| format!(", version {version}")).unwrap_or_default();
-    let how = if is_guarded(agent) { "guarded" } else { "not confined" };
+    let how = if agent.is_guarded() { "guarded" } else { "not confined" };
     vec![Ok(format!("{} ({}){version}, {how}", agent.name, program.display()))]
 }
 

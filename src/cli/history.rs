@@ -6,12 +6,11 @@ use anyhow::{Result, bail};
 use itertools::Itertools;
 
 use super::output::{self, DIM, paint};
-use super::target::{self, Location, LoopName};
+use super::target::{Location, LoopName};
 use crate::log::rotated;
 use crate::machine::local;
 use crate::text;
 use crate::vault::layout::LOG;
-use crate::vault::status::StatusFile;
 
 /// List the loops that have ended, newest first
 #[derive(clap::Args)]
@@ -27,7 +26,7 @@ pub struct History {
 
 /// Print a loop's whole log
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  ralph logs fix-login | less")]
+#[command(after_help = "With no live loop, it is that of the last one.\n\nExample:\n  ralph logs fix-login | less")]
 pub struct Logs {
     #[command(flatten)]
     name: LoopName,
@@ -59,10 +58,7 @@ impl History {
 impl Logs {
     pub fn run(self, location: &Location) -> Result<()> {
         let vault_state = location.vault_state()?;
-        let status = match self.name.typed() {
-            Some(typed) => target::any(&vault_state, typed)?,
-            None => StatusFile::of(self.name.live_or_only(&vault_state)?),
-        };
+        let status = self.name.any_or_latest(&vault_state)?;
         let log = vault_state.vault.path(&format!("{}/{LOG}", vault_state.vault.loop_folder(&status.id)?));
         let read = |path: &std::path::Path| {
             vault_state

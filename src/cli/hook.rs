@@ -88,9 +88,8 @@ pub fn message(next: &Next) -> Option<String> {
             _ => String::new(),
         };
         let reason = status.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
-        let stop = if reason.ends_with(['.', '?', '!', '…']) { "" } else { "." };
         let (id, progress) = (&status.id, status.progress());
-        format!("{id} {}, iteration {progress}{reason}{stop}{advice}", status.status)
+        text::sentence(&format!("{id} {}, iteration {progress}{reason}", status.status)) + &advice
     });
     let parts: Vec<String> = status.into_iter().chain(next.remarks.clone()).collect();
     (!parts.is_empty()).then(|| text::one_line(&format!("Ralph: {}", parts.join(" ")), 4000))

@@ -8,6 +8,7 @@ mod doctor;
 mod flags;
 mod follow_up;
 mod generate;
+mod help;
 mod history;
 mod hook;
 mod init;
@@ -27,7 +28,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use target::Location;
 
@@ -106,7 +107,7 @@ pub fn main() -> ExitCode {
         // Ralph's own helpers are no commands, and start without the cost of building the parser.
         Some("supervise") => crate::supervisor::supervise(args.get(2).map(Path::new)).map(|()| ExitStatus::Done),
         Some("gate") => crate::gate::main(&args[2..], crate::agent::answer_hook).map(|()| ExitStatus::Done),
-        _ => run(Cli::parse_from(args)),
+        _ => run(parse(args)),
     };
     match result {
         Ok(outcome) => ExitCode::from(outcome as u8),
@@ -117,6 +118,11 @@ pub fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+fn parse(args: Vec<OsString>) -> Cli {
+    let mut matches = help::grouped(Cli::command()).get_matches_from(args);
+    Cli::from_arg_matches_mut(&mut matches).unwrap_or_else(|error| error.exit())
 }
 
 fn run(Cli { location, command }: Cli) -> Result<ExitStatus> {

@@ -1,6 +1,7 @@
 //! What a command is about: which vault, and which loop.
 
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
@@ -12,7 +13,8 @@ use crate::disk::RealDisk;
 use crate::engine::VaultState;
 use crate::machine::{Loop, LoopId, local};
 use crate::note::name;
-use crate::paths::{Paths, vault_at};
+use crate::paths::{Paths, state_home, vault_at};
+use crate::store::Store;
 use crate::text;
 use crate::vault::layout::{HISTORY, INBOX, STATE};
 use crate::vault::status::StatusFile;
@@ -56,7 +58,12 @@ impl Location {
         let vault = self.vault_or_here(None)?;
         // Git removes `Needs_Action/` when it is empty, and it is a vault all the same.
         if vault_at(&vault).is_none() && !vault.join(STATE).is_dir() {
-            bail!("there is no vault at {}; make one with `ralph init`, or name one with --vault", vault.display());
+            let mut advice = String::from("make one with `ralph init`, or name one with --vault or RALPH_VAULT");
+            let known = Store::known_vaults(&(Rc::new(RealDisk::default()) as _), &state_home()?)?;
+            if self.vault.is_none() && !known.is_empty() {
+                advice += &format!(". This machine has {}", known.iter().map(|it| it.display()).join(", "));
+            }
+            bail!("there is no vault at {}; {advice}", vault.display());
         }
         self.paths_of(&vault)
     }
@@ -88,6 +95,19 @@ impl LoopName {
     /// The live loop that is named, if one is.
     pub fn live<'a>(&self, vault_state: &'a VaultState) -> Result<Option<&'a Loop>> {
         self.typed().map(|typed| live(vault_state, typed)).transpose()
+    }
+
+    /// The loop that is named; or else the only live one, or with none the last that has ended.
+    pub fn any_or_latest(&self, vault_state: &VaultState) -> Result<StatusFile> {
+        if let Some(typed) = self.typed() {
+            return any(vault_state, typed);
+        }
+        if vault_state.loops().is_empty()
+            && let Some(latest) = vault_state.store.recent_history(&vault_state.vault, 1)?.pop()
+        {
+            return Ok(latest);
+        }
+        self.live_or_only(vault_state).map(StatusFile::of)
     }
 
     /// The live loop that is named, or the only one.

@@ -93,7 +93,7 @@ impl Config {
         };
         Ok(AgentFacts {
             is_cli: agent.as_ref().is_some_and(|agent| agent.kind != Kind::Plain),
-            is_guarded: agent.is_some_and(|agent| agent.kind != Kind::Plain && agent.access == Access::Guarded),
+            is_guarded: agent.is_some_and(|agent| agent.is_guarded()),
             installed: installed.map(with_fallbacks),
         })
     }

@@ -16,7 +16,7 @@ use crate::agent::Prices;
 use crate::machine::vault_usage::Ceilings;
 use crate::note::{self, Key, Keys, Settings};
 use crate::sandbox::Protect;
-use crate::text;
+use crate::{disk, text};
 pub use agents::{AgentEntry, HOW_TO_GET_AN_AGENT};
 pub use rule::Rule;
 use rule::{Defaults, Parsed};
@@ -51,6 +51,7 @@ pub struct Config {
     /// What models cost, by name. These come before the built-in table and a CLI's own figure.
     pub prices: Prices,
     /// Whether the machine is kept from sleeping while there is work.
+    #[serde(deserialize_with = "switch")]
     pub keep_awake: bool,
     /// The first rule that matches a note's path gives it defaults.
     pub rules: Vec<Rule>,
@@ -133,15 +134,14 @@ impl std::str::FromStr for Span {
     }
 }
 
+fn switch<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
+    note::boolean(&String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
+}
+
 impl Config {
     /// Reads the file. Where there is none, the defaults hold.
     pub fn load(path: &Path) -> anyhow::Result<Self> {
-        let bytes = match fs_err::read(path) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
-                return Ok(Self::default());
-            }
-            bytes => bytes?,
-        };
+        let Some(bytes) = disk::read_if_present(path)? else { return Ok(Self::default()) };
         let folder = path.parent().unwrap_or(path);
         let load = || {
             let mut config = Self::parse(&text::decode(&bytes).map_err(anyhow::Error::msg)?)?;
@@ -220,5 +220,31 @@ pub fn expand_home(path: &Path) -> PathBuf {
     match (path.strip_prefix("~"), std::env::home_dir()) {
         (Ok(rest), Some(home)) => home.join(rest),
         _ => path.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Config;
+
+    #[test]
+    fn a_slip_does_not_turn_the_daily_ceiling_off() {
+        let read =
+            |typed| Config::parse(&format!("ceilings:\n  cost_per_day: {typed}")).map(|it| it.ceilings.cost_per_day);
+        for (typed, dollars) in
+            [("40.5", Some(40.5)), ("'40'", Some(40.0)), ("$2,50", Some(2.5)), ("0", Some(0.0)), ("", None)]
+        {
+            assert_eq!(read(typed).unwrap(), dollars, "{typed}");
+        }
+        for typed in ["-5", ".nan", "lots"] {
+            assert!(read(typed).unwrap_err().to_string().contains("cost_per_day"), "{typed}");
+        }
+    }
+
+    #[test]
+    fn a_switch_is_read_as_in_a_note() {
+        for typed in ["false", "no", "'false'"] {
+            assert!(!Config::parse(&format!("keep_awake: {typed}")).unwrap().keep_awake);
+        }
     }
 }

@@ -1,13 +1,12 @@
 //! Ralph's Stop hook in Claude Code's settings.
 
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde_json::{Map, Value, json};
 
 use crate::format::to_json;
-use crate::{platform, text};
+use crate::{disk, platform, text};
 
 /// Claude Code overrides the ninth block in a row. Ralph has a cap of its own.
 const BLOCK_CAP: (&str, &str) = ("CLAUDE_CODE_STOP_HOOK_BLOCK_CAP", "1000");
@@ -40,10 +39,7 @@ pub fn is_installed(folder: &Path) -> bool {
 }
 
 fn read(path: &Path) -> Result<Value> {
-    let bytes = match fs_err::read(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
-        bytes => bytes?,
-    };
+    let bytes = disk::read_if_present(path)?.unwrap_or_default();
     let parse = || match text::decode(&bytes).map_err(anyhow::Error::msg)?.trim() {
         "" => Ok(json!({})),
         json => anyhow::Ok(serde_json::from_str(json)?),

@@ -160,6 +160,13 @@ fn meta(metadata: &std::fs::Metadata) -> Meta {
     }
 }
 
+pub fn read_if_present(path: &Path) -> io::Result<Option<Vec<u8>>> {
+    match fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        read => read.map(Some),
+    }
+}
+
 /// Writes a file, and the folders above it, so that readers see the old bytes or the new.
 pub fn write_atomically(path: &Path, bytes: impl AsRef<[u8]>) -> io::Result<()> {
     let (folder, name) = made_folder_of(path)?;

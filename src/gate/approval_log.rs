@@ -1,13 +1,13 @@
 //! What the gate tells the supervisor: which approvals were spent, and which calls were refused.
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use fs_err::{File, OpenOptions};
 use serde::de::DeserializeOwned;
 use serde_json::Deserializer;
 
-use crate::disk::write_atomically;
+use crate::disk::{read_if_present, write_atomically};
 use crate::log::OrLog;
 use crate::machine::outcome::{Action, Refusal};
 use crate::sandbox;
@@ -117,10 +117,8 @@ fn list<T: DeserializeOwned>(path: &Path) -> io::Result<Vec<T>> {
 
 /// The values in a file, up to one that a crash has cut short.
 fn read<T: DeserializeOwned>(path: &Path) -> io::Result<Vec<T>> {
-    match fs_err::read(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-        bytes => Ok(Deserializer::from_slice(&bytes?).into_iter().map_while(Result::ok).collect()),
-    }
+    let bytes = read_if_present(path)?.unwrap_or_default();
+    Ok(Deserializer::from_slice(&bytes).into_iter().map_while(Result::ok).collect())
 }
 
 fn remove(path: &Path) -> io::Result<()> {

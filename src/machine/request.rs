@@ -254,6 +254,8 @@ impl Step<'_> {
                 Limit::Stall(_) => state.usage.stall.reset(),
             }),
         }
+        // A schedule that has only now been approved still has its `when` to pass.
+        self.follow_schedule();
         Flow::Again
     }
 

@@ -20,7 +20,7 @@ pub use key::{Form, Keys, Trust};
 pub use path::VaultPath;
 pub use schedule::Schedule;
 pub use table::{Key, NO_SETUP, Settings};
-pub use value::{Budget, Context, NotBefore, Priority, boolean, duration, number};
+pub use value::{Budget, Context, NotBefore, Priority, boolean, budget, duration, number};
 
 use crate::text;
 use front_matter::FrontMatter;

@@ -1,11 +1,12 @@
 //! When a loop's commands ran and which files its tools wrote: what tells its work from other people's.
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
+use crate::disk;
 use crate::log::OrLog;
 
 const FILE: &str = "activity.jsonl";
@@ -82,10 +83,8 @@ pub struct Span {
 impl Activity {
     /// All that is recorded from this time on.
     pub fn since(scratch: &Path, since: SystemTime) -> Self {
-        let bytes = match fs_err::read(scratch.join(FILE)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
-            read => read.or_log("read what the agent did").unwrap_or_default(),
-        };
+        let bytes =
+            disk::read_if_present(&scratch.join(FILE)).or_log("read what the agent did").flatten().unwrap_or_default();
         // A kill may have cut a line short.
         let lines = bytes.split(|byte| *byte == b'\n').flat_map(serde_json::from_slice::<Line>);
         let (mut activity, now) = (Self::default(), SystemTime::now());

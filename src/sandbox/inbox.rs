@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use super::policy::{AccessPolicy, ResolvedPolicy, real};
 use super::{Plan, Recorder};
-use crate::disk::write_atomically;
+use crate::disk::{read_if_present, write_atomically};
 use crate::log::OrLog;
 use crate::machine::outcome::Proposal;
 
@@ -85,10 +85,8 @@ impl Inbox {
 
     /// A power cut can have emptied the copies, which must not be taken for the agent's edits.
     fn load(scratch: &Path) -> Result<Option<Self>> {
-        let saved = match fs_err::read(scratch.join(STATE)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            read => serde_json::from_slice::<Self>(&read?).or_log("read the state of the inbox's view"),
-        };
+        let Some(bytes) = read_if_present(&scratch.join(STATE))? else { return Ok(None) };
+        let saved = serde_json::from_slice::<Self>(&bytes).or_log("read the state of the inbox's view");
         Ok(saved.filter(|saved| saved.boot == crate::platform::boot_id()))
     }
 

@@ -30,7 +30,7 @@ pub use plan::{CliNeeds, Plan, imports};
 pub use policy::AccessPolicy;
 pub use protect::Protect;
 pub use quarantine::{forget_present, set_aside};
-pub use system::{COMPLAINTS, inside};
+pub use system::{CAN_REPLACE, COMPLAINTS, inside};
 
 use crate::log::OrLog;
 use crate::text::one_line;

@@ -2,12 +2,13 @@
 //!
 //! A mount can guard only what exists, and a placeholder would litter the workdir.
 
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::Activity;
 use super::protect::SUBAGENT_WORKTREES;
+use crate::disk;
 use crate::log::OrLog;
 
 /// The protected paths that were absent when the sandbox started.
@@ -47,9 +48,9 @@ pub fn set_aside(scratch: &Path) -> Vec<PathBuf> {
 }
 
 fn list(scratch: &Path) -> io::Result<Vec<PathBuf>> {
-    match fs_err::read(scratch.join(LIST)) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-        read => Ok(serde_json::from_slice(&read?)?),
+    match disk::read_if_present(&scratch.join(LIST))? {
+        None => Ok(Vec::new()),
+        Some(bytes) => Ok(serde_json::from_slice(&bytes)?),
     }
 }
 

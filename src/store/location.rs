@@ -43,12 +43,7 @@ impl Store {
         if open(&usual, None).read_stored_copy::<Location>(LOCATION)?.as_ref() == Some(&here) {
             return Ok(open(&usual, None));
         }
-        let mut known = Vec::new();
-        for entry in disk.list(&home.join("vaults"))?.unwrap_or_default() {
-            // Another vault's damage must not close this one.
-            let location = open(&entry.name, None).read_stored_copy::<Location>(LOCATION).unwrap_or_default();
-            known.push((entry.name, location));
-        }
+        let known = locations(disk, home)?;
         let by_inode = known.iter().find_map(|(name, location)| {
             let location = location.as_ref().filter(|old| old.inode.is_some() && old.inode == here.inode)?;
             Some(open(name, Some(&location.path)))
@@ -72,6 +67,19 @@ impl Store {
         }))
     }
 
+    /// The vaults that have been run on this host, and are still there.
+    pub fn known_vaults(disk: &Rc<dyn Disk>, home: &Path) -> io::Result<Vec<PathBuf>> {
+        let mut vaults = Vec::new();
+        for (_, location) in locations(disk, home)? {
+            if let Some(Location { path, .. }) = location
+                && disk.stat(&path)?.is_some()
+            {
+                vaults.push(path);
+            }
+        }
+        Ok(vaults)
+    }
+
     /// Where the vault was, if it has moved since an engine last opened it.
     pub fn moved_from(&self) -> Option<&Path> {
         self.moved_from.as_deref()
@@ -85,6 +93,14 @@ impl Store {
         self.moved_from = None;
         Ok(())
     }
+}
+
+/// The name of each store, and where its vault was.
+fn locations(disk: &Rc<dyn Disk>, home: &Path) -> io::Result<Vec<(String, Option<Location>)>> {
+    let stores = Folder::new(disk.clone(), home.join("vaults"));
+    // One vault's damage must not close another.
+    let read = |name: &str| stores.read_stored_copy(&format!("{name}/{LOCATION}")).unwrap_or_default();
+    Ok(stores.list("")?.into_iter().map(|entry| (entry.name.clone(), read(&entry.name))).collect())
 }
 
 fn usual_name(vault: &Path) -> String {

@@ -267,3 +267,12 @@ fn a_closed_pipe_is_a_clean_exit() {
     let output = t.command(RALPH).arg("status").stdout(writer).output().unwrap();
     assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
 }
+
+#[test]
+fn after_a_loop_has_ended_its_log_and_its_vault_are_easy_to_find() {
+    let t = Test::new("echo all done; promise");
+    t.note("task", "").until_idle().succeeds();
+    assert_has(t.ralph(&["logs"]).succeeds().stdout, "all done");
+    let elsewhere = Running::start(t.command(RALPH).arg("status").current_dir(t.outside("bin"))).finish().exits(1);
+    assert_has(elsewhere.stderr, &format!("This machine has {}", t.outside("vault").display()));
+}

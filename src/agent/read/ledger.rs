@@ -2,11 +2,12 @@
 //!
 //! The watcher learns what a run has cost only at its end. Until then, the runs tell one another.
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, Write};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::disk;
 use crate::log::OrLog;
 use crate::machine::Time;
 
@@ -67,10 +68,7 @@ impl Ledger {
 
     fn spent_by_others(&self) -> io::Result<f64> {
         let SharedBudget { counted_at, uncounted, own_job, ledger, .. } = &self.budget;
-        let bytes = match fs_err::read(ledger) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
-            read => read?,
-        };
+        let bytes = disk::read_if_present(ledger)?.unwrap_or_default();
         // A kill may have cut a line short.
         let entries = bytes.split(|byte| *byte == b'\n').flat_map(serde_json::from_slice::<Entry>);
         let counts = |it: &Entry| it.job != *own_job && (it.at >= *counted_at || uncounted.contains(&it.job));

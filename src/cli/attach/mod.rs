@@ -211,6 +211,7 @@ impl<'a> Follower<'a> {
             ("Duration", Some(status.duration())),
             ("Cost", dollars(status.cost_usd)),
             ("Report", Some(report.display().to_string())),
+            ("Next", status.awaits_landing().then(|| format!("`ralph diff {0}`, then `ralph land {0}`", status.id))),
         ];
         let row = |(name, value): (&str, Option<String>)| {
             Some(format!("{} {}\n", paint(BOLD, &format!("{name:10}")), text::printable(&value?)))

@@ -53,17 +53,17 @@ impl Demo {
             .disable_cleanup(self.keep)
             .tempdir()
             .context("cannot make a temporary folder; set TMPDIR to one that you can write to")?;
-        let stage = DemoFolder::set(folder.path())?;
-        stage.play()?;
+        let demo = DemoFolder::fill(folder.path())?;
+        demo.play()?;
         if self.keep {
-            say(format!("\nThe vault is still in {}.", stage.vault.display()))?;
+            say(format!("\nThe vault is still in {}.", demo.vault.display()))?;
         }
         Ok(say("\nNow with a real agent: `ralph watch ~/ralph-vault`, and drop a note there.")?)
     }
 }
 
 impl DemoFolder {
-    fn set(root: &Path) -> Result<Self> {
+    fn fill(root: &Path) -> Result<Self> {
         // Ctrl+C only ends the play, so that the folder is still removed.
         let is_interrupted = Arc::<AtomicBool>::default();
         for signal in [SIGINT, SIGTERM] {

@@ -14,6 +14,7 @@ use pauses::Streak;
 
 use super::Time;
 use super::outcome::Reply;
+use crate::note;
 
 const HOUR: TimeDelta = TimeDelta::hours(1);
 const DAY: TimeDelta = TimeDelta::days(1);
@@ -25,11 +26,12 @@ const LONGEST_DELAY: Duration = Duration::from_secs(5 * 60);
 #[serde(default, deny_unknown_fields)]
 pub struct Ceilings {
     /// For one loop.
-    #[serde(deserialize_with = "crate::note::number")]
+    #[serde(deserialize_with = "note::number")]
     pub max_iterations: u32,
-    #[serde(deserialize_with = "crate::note::number")]
+    #[serde(deserialize_with = "note::number")]
     pub iterations_per_hour: u32,
     /// US dollars in any 24 hours. Default: 100, which leaves flat-rate subscriptions alone.
+    #[serde(deserialize_with = "dollars")]
     pub cost_per_day: Option<f64>,
 }
 
@@ -61,6 +63,13 @@ impl Ceilings {
     pub fn lower(self, iterations: u32) -> u32 {
         if self.max_iterations == 0 { iterations } else { iterations.min(self.max_iterations) }
     }
+}
+
+/// As a note's `max_cost` is read, so that no slip turns the ceiling off.
+fn dollars<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D::Error> {
+    let Some(text) = Option::<String>::deserialize(deserializer)? else { return Ok(None) };
+    let dollars = if text.trim().parse() == Ok(0.0) { Ok(0.0) } else { note::budget(&text).map(|it| it.dollars) };
+    dollars.map(Some).map_err(|fault| serde::de::Error::custom(format!("cost_per_day: {fault}")))
 }
 
 /// The wait after the given number of failures in a row.

@@ -1,12 +1,12 @@
 //! Finds the projects beside the workdir that its manifests name by a path.
 
 use std::collections::BTreeMap;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
 use super::{Plan, Rule};
+use crate::disk;
 use crate::sandbox::policy::{ResolvedPolicy, real};
 
 const MANIFESTS: &[&str] =
@@ -18,13 +18,13 @@ const MOST: usize = 50;
 /// The projects to show. Those that a worktree expects beside itself are linked there.
 pub fn beside(resolved: &ResolvedPolicy, plan: &mut Plan) -> Result<Vec<PathBuf>> {
     let file = plan.scratch.join(FOUND);
-    let found: BTreeMap<PathBuf, PathBuf> = match fs_err::read(&file) {
-        Err(error) if error.kind() == ErrorKind::NotFound => {
+    let found: BTreeMap<PathBuf, PathBuf> = match disk::read_if_present(&file)? {
+        None => {
             let found = find(resolved);
-            crate::disk::write_atomically(&file, serde_json::to_vec(&found)?)?;
+            disk::write_atomically(&file, serde_json::to_vec(&found)?)?;
             found
         }
-        read => serde_json::from_slice(&read?)?,
+        Some(bytes) => serde_json::from_slice(&bytes)?,
     };
     for (expected, project) in found.iter().filter(|(expected, project)| expected != project) {
         if matches!(plan.rule_at(expected).1, Rule::Scratch(_)) && !expected.exists() {

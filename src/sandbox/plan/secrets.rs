@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -11,6 +10,7 @@ use anyhow::{Result, ensure};
 use super::repository::Repository;
 use super::survey::{self, Survey};
 use super::{Plan, Rule, redact};
+use crate::disk;
 use crate::git::{self, Git};
 use crate::log::OrLog;
 use crate::sandbox::Activity;
@@ -95,16 +95,16 @@ impl Plan {
 
     fn made_by_loop(&self, secrets: &[PathBuf]) -> Result<BTreeSet<PathBuf>> {
         let file = self.scratch.join(HIDDEN);
-        let mut hidden: BTreeSet<PathBuf> = match fs_err::read(&file) {
-            Err(error) if error.kind() == ErrorKind::NotFound => BTreeSet::new(),
-            read => serde_json::from_slice(&read?)?,
+        let mut hidden: BTreeSet<PathBuf> = match disk::read_if_present(&file)? {
+            None => BTreeSet::new(),
+            Some(bytes) => serde_json::from_slice(&bytes)?,
         };
         let (activity, known) = (Activity::since(&self.scratch, SystemTime::UNIX_EPOCH), hidden.len());
         let is_own = |path: &PathBuf| !hidden.contains(path) && self.opens(path) && activity.may_have_made(path);
         let (own, others): (BTreeSet<_>, BTreeSet<_>) = secrets.iter().cloned().partition(is_own);
         hidden.extend(others);
         if hidden.len() > known {
-            crate::disk::write_atomically(&file, serde_json::to_vec(&hidden)?)?;
+            disk::write_atomically(&file, serde_json::to_vec(&hidden)?)?;
         }
         Ok(own)
     }

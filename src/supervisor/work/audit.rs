@@ -142,7 +142,7 @@ impl Worker<'_> {
     }
 
     fn agent_wrote_note(&self, task: &AuditJob) -> Option<bool> {
-        if !super::throwaway::is_guarded(&self.job.call) {
+        if !self.job.call.agent.is_guarded() {
             return None;
         }
         let activity = Activity::since(&self.job.call.scratch, task.since.into());

@@ -6,7 +6,6 @@ use std::time::SystemTime;
 use anyhow::{Context, Result};
 
 use super::{CollectJob, Worker};
-use crate::agent::{Access, Kind};
 use crate::log::OrLog;
 use crate::machine::outcome::{Changes, Check};
 use crate::sandbox;
@@ -38,8 +37,7 @@ impl Worker<'_> {
             job.call.policy.unrecorded.clone_from(&briefing.unrecorded);
             work(&mut Worker { job: &job, log: self.log, recorder: self.recorder, ..*self }, &briefing)
         };
-        let is_guarded = job.call.agent.kind != Kind::Plain && job.call.agent.access == Access::Guarded;
-        let activity = (is_guarded && !is_check).then(|| activity(&job.call.scratch, began));
+        let activity = (job.call.agent.is_guarded() && !is_check).then(|| activity(&job.call.scratch, began));
         Ok((result, self.end_checkpoint(activity.as_ref())))
     }
 

@@ -7,7 +7,8 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::Worker;
-use crate::agent::{Access, Call, Kind};
+use crate::agent::Call;
+use crate::sandbox;
 use crate::sandbox::policy::{ResolvedPolicy, Throwaway};
 use crate::supervisor::Job;
 use crate::workspace::proof::Copy;
@@ -30,7 +31,7 @@ impl Worker<'_> {
         work: impl FnOnce(&mut Worker, &Copy) -> Result<T>,
     ) -> Result<T> {
         let (original, signals) = (self.top().to_owned(), self.signals);
-        let is_mounted = cfg!(target_os = "linux") && is_guarded(call);
+        let is_mounted = sandbox::CAN_REPLACE && call.agent.is_guarded();
         // Where a check sees the copy's own path, that must have no hidden folder: some tests fail on one.
         let temporary = (!is_mounted)
             .then(|| {
@@ -70,10 +71,6 @@ impl Worker<'_> {
             None => redirected(command, &copy.original, &copy.top),
         }
     }
-}
-
-pub fn is_guarded(call: &Call) -> bool {
-    call.agent.kind != Kind::Plain && call.agent.access == Access::Guarded
 }
 
 fn redirected(text: &str, from: &Path, to: &Path) -> String {

@@ -108,7 +108,9 @@ fn a_proposed_schedule_is_approved_once_even_if_its_first_firing_is_skipped() {
         );
         let Some(test) = sandboxed(&script) else { return };
         let _watcher = test.note("task", "").watch();
-        test.answer(&test.request("daily", 1), "Approved");
+        let (request, first) = (test.request("daily", 1), test.id("daily"));
+        test.answer(&request, "Approved");
         wait_until("two firings", || test.loops("daily").iter().filter(|it| it["status"] == "succeeded").count() >= 2);
+        assert!(condition.is_empty() || test.loops("daily").iter().all(|it| it["id"] != first), "it was not skipped");
     }
 }
