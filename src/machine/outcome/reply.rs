@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Action, Refusal};
+use super::{ANSWER_BYTES, Action, OUTPUT_BYTES, Refusal};
 use crate::machine::Time;
+use crate::text;
 
 /// What an agent's output amounts to, whatever its format.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -72,4 +73,12 @@ pub enum Trouble {
     Budget,
     /// The CLI reported an error, whatever its exit code.
     Failed,
+}
+
+impl Reply {
+    /// Leaves as much of its texts as a record keeps.
+    pub fn shorten(&mut self) {
+        self.answer = text::tail(self.answer.trim(), ANSWER_BYTES);
+        self.errors = text::tail(self.errors.trim(), OUTPUT_BYTES);
+    }
 }

@@ -11,7 +11,7 @@ use super::Worker;
 use crate::log::OrLog;
 use crate::machine::Time;
 use crate::machine::claim::AnswerTags;
-use crate::machine::outcome::{ANSWER_BYTES, Exit, Iteration, OUTPUT_BYTES, Reply};
+use crate::machine::outcome::{Exit, Iteration, Reply};
 use crate::text;
 use crate::text::markdown::fenced;
 use crate::workspace::checkpoint::Briefing;
@@ -48,8 +48,7 @@ impl Worker<'_> {
             self.log.line(&format!("── The agent {exit}"));
         }
         let signals = AnswerTags::read(&reply.answer, &round.promise);
-        reply.answer = text::tail(reply.answer.trim(), ANSWER_BYTES);
-        reply.errors = text::tail(reply.errors.trim(), OUTPUT_BYTES);
+        reply.shorten();
         let goes_on = !self.signals.told_to_end();
         let check = round
             .check

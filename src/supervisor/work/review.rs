@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{IterationJob, Worker};
 use crate::agent::Call;
 use crate::machine::claim::{self, AnswerTags};
-use crate::machine::outcome::{ANSWER_BYTES, Iteration, OUTPUT_BYTES, Review};
+use crate::machine::outcome::{Iteration, Review};
 use crate::text;
 use crate::text::markdown::fenced;
 
@@ -36,8 +36,7 @@ impl Worker<'_> {
             .in_copy(&review.call, &[("RALPH_ROLE", "reviewer")], |it, _| it.agent(&round))
             .map_err(|error| anyhow!("{error:#}; `reviewer: none` does without one"))?;
         let passes = claim::verdict(&reply.answer);
-        reply.answer = text::tail(reply.answer.trim(), ANSWER_BYTES);
-        reply.errors = text::tail(reply.errors.trim(), OUTPUT_BYTES);
+        reply.shorten();
         let (agent, signals) = (review.call.agent.name.clone(), AnswerTags::default());
         Ok(Review {
             run: Iteration { commits: None, number, agent, exit, reply, signals, check: None, has_changed: None },
