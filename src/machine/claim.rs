@@ -168,9 +168,9 @@ fn cited(answer: &str) -> Vec<Range<usize>> {
         let cites = match event {
             Event::Code(_) | Event::Start(Tag::CodeBlock(_) | Tag::BlockQuote(_)) => true,
             // Markdown is not parsed inside HTML, so a fence there has to be looked for.
-            Event::Start(Tag::HtmlBlock) => ["```", "<pre", "<code", "<blockquote", "<!--"]
-                .iter()
-                .any(|identity| answer[span.clone()].contains(identity)),
+            Event::Start(Tag::HtmlBlock) => {
+                ["```", "<pre", "<code", "<blockquote", "<!--"].iter().any(|mark| answer[span.clone()].contains(mark))
+            }
             _ => false,
         };
         if cites && spans.last().is_none_or(|last| last.end <= span.start) {

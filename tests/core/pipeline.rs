@@ -53,6 +53,17 @@ fn an_iteration_counts_unless_it_never_ran_or_ended_to_ask() {
 }
 
 #[test]
+fn a_night_on_a_full_disk_uses_up_no_ceiling() {
+    let mut world = World::begun("");
+    for _ in 0..200 {
+        world.finish(JobResult::Refused("No space left on device".into()));
+        world.now += chrono::TimeDelta::seconds(10);
+        world.step();
+        assert_eq!(world.phase(), "working iterate");
+    }
+}
+
+#[test]
 fn no_iteration_starts_until_setup_has_passed() {
     let prepared = |passes| {
         let mut prepared = Prepared::default();

@@ -34,6 +34,7 @@ impl Step<'_> {
             self.vault_usage.take_trouble(&state.id, iteration, self.host.retry_delay, self.facts.now);
         } else if matches!(outcome.result, JobResult::Refused(_) | JobResult::NeverStarted) {
             state.usage.iteration -= 1;
+            self.vault_usage.uncount_iteration(state.last_job.since);
         } else {
             state.usage.first_began.get_or_insert(state.started_at);
             // Nobody knows which approvals were used, and none may be used twice.

@@ -83,6 +83,13 @@ impl VaultUsage {
         self.iterations.add(1.0, now, HOUR);
     }
 
+    /// Takes back the count made at this time, as no agent has started after all.
+    pub fn uncount_iteration(&mut self, counted: Time) {
+        if let Some((_, count)) = self.iterations.0.iter_mut().find(|(second, _)| *second > counted.timestamp()) {
+            *count = (*count - 1.0).max(0.0);
+        }
+    }
+
     pub fn charge(&mut self, agent: &str, reply: &Reply, now: Time) {
         if let Some(cost) = reply.usage.cost_usd.filter(|cost| cost.is_finite() && *cost > 0.0) {
             self.cost.add(cost, now, DAY);
