@@ -64,6 +64,7 @@ impl Start {
         };
         anyhow::ensure!(!task.trim().is_empty(), "the task is empty; say what the agent is to do");
         anchor(&mut keys, &vault_state)?;
+        let recurs = keys.contains_key(&Key::Every);
         let note = match watched_loop(&vault_state, &keys) {
             Some(state) if self.here => {
                 bail!("{} is already worked on by {}; abort that loop first", state.task.note.path, state.id)
@@ -76,10 +77,15 @@ impl Start {
             return begin_here(&session, &paths).map(|()| ExitStatus::Done);
         }
         watch::ensure_running(&paths, &vault_state)?;
+        if recurs {
+            say("`ralph status` shows when it next fires. To end the schedule, delete that note.")?;
+        }
         if self.wait {
             return attach::wait_for(&paths, &note);
         }
-        say(format!("Follow it with `ralph attach {}`.", shlex::try_quote(name::stem(&note))?))?;
+        if !recurs {
+            say(format!("Follow it with `ralph attach {}`.", shlex::try_quote(name::stem(&note))?))?;
+        }
         Ok(ExitStatus::Done)
     }
 }

@@ -65,9 +65,7 @@ struct Account {
 impl Diff {
     pub fn run(self, location: &Location) -> Result<()> {
         let vault_state = location.vault_state()?;
-        let typed =
-            self.name.typed().map_or_else(|| self.name.live_or_only(&vault_state).map(|state| &*state.id), Ok)?;
-        let status = target::any(&vault_state, typed)?;
+        let status = self.name.any_or_latest(&vault_state)?;
         if let Some(number) = self.iteration {
             // One that ended to ask is given back, and has the number of the next.
             let had = count(status.iteration, "iteration");

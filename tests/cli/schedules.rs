@@ -96,3 +96,17 @@ fn a_person_ends_a_schedule_by_moving_its_note_to_done_and_one_firing_by_an_abor
     t.mv("Needs_Action/brief.md", "Done/brief.md").until_idle();
     assert!(t.list("Needs_Action").is_empty());
 }
+
+#[test]
+fn a_schedule_from_the_command_line_fires_on_the_code_of_its_day() {
+    let t = Test::new("cat file.txt; promise");
+    let shop = t.repository("shop");
+    t.ralph(&["start", "Brief", "--every", "0 8 1 1 *", "--workdir", "../shop"]).succeeds();
+    wait_until("the schedule's record", || t.exists(SCHEDULES) && t.host_state().join("schedules.json").exists());
+    t.ralph(&["shutdown"]).succeeds();
+    wait_until("the watcher's end", || t.overview()["watcher"].is_null());
+    crate::support::put(&shop.join("file.txt"), b"a later version\n");
+    t.git(&shop, "commit -qam later");
+    after_a_long_sleep(&t).succeeds();
+    assert_has(t.read(&t.ended("brief", "output.log")), "a later version");
+}

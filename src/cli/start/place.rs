@@ -19,8 +19,13 @@ pub fn settle(vault_state: &VaultState, note: &VaultPath, keys: &mut Keys) -> Re
     };
     let workdir: std::path::PathBuf = repository.join(folder).components().collect();
     let place = format!("It works on a branch of its own, in a worktree of {}", workdir.display());
-    if let Some(start) = vault_state.settings_for(note, keys)?.start_from {
+    let settings = vault_state.settings_for(note, keys)?;
+    if let Some(start) = settings.start_from {
         return Ok(vec![format!("{place}, from {start}.")]);
+    }
+    // Pinned, every firing would work on today's code.
+    if settings.every.is_some() {
+        return Ok(vec![format!("{place}, made afresh for each firing.")]);
     }
     let snapshot = snapshot::take(&repository, &Secrets::of(&vault_state.config.protect, &repository)?)?;
     keys.insert(Key::StartFrom, snapshot.base.to_string());

@@ -39,7 +39,12 @@ impl<C> Engine<C> {
             setup: self.setup(&settings),
             env: env.map(|(name, value)| (name.into(), value)).into(),
             limits: Limits { timeout: settings.timeout, idle_timeout: settings.idle_timeout },
-            log: vault.path(&vault.loop_folder(&state.id)?.join(LOG)),
+            // A firing that may yet be skipped has no folder.
+            log: if state.is_tentative() {
+                "/dev/null".into()
+            } else {
+                vault.path(&vault.loop_folder(&state.id)?.join(LOG))
+            },
             raw: store.raw(&state.id, state.last_job.serial),
             scope: self.vault_state.scope(state, &settings),
             workdir_lock: self.workdir_lock(state),
