@@ -10,17 +10,16 @@ use crate::table::{Table, samples};
 
 /// Notes that wait behind a loop which keeps their workdir, and copies of one real ended loop.
 fn filled(waiting: usize, ended: usize) -> Stage {
-    let stage = Stage::vault("finish", "");
+    let stage = Stage::vault("finish", "typing_pause: 0s\n");
     stage.drop_note("seed", "");
     stage.time(&["watch", "--until-idle"]);
-    let seed =
-        fs::read_dir(stage.work("Ralph_History")).unwrap().flatten().find(|entry| entry.path().is_dir()).unwrap();
+    let seed = stage.ended("seed");
     let (id, status) =
-        (seed.file_name().into_string().unwrap(), fs::read_to_string(seed.path().join("status.json")).unwrap());
+        (seed.file_name().unwrap().to_str().unwrap(), fs::read_to_string(seed.join("status.json")).unwrap());
     for index in 0..ended {
         let copy = format!("old{index}-0000");
         fs::create_dir(stage.work(&format!("Ralph_History/{copy}"))).unwrap();
-        fs::write(stage.work(&format!("Ralph_History/{copy}/status.json")), status.replace(&id, &copy)).unwrap();
+        fs::write(stage.work(&format!("Ralph_History/{copy}/status.json")), status.replace(id, &copy)).unwrap();
         fs::write(stage.work(&format!("Done/old{index}.md")), "Done long ago.\n").unwrap();
     }
     fs::create_dir(stage.work("busy")).unwrap();
@@ -32,11 +31,14 @@ fn filled(waiting: usize, ended: usize) -> Stage {
 }
 
 pub fn large_vault() {
-    let commands: [&[&str]; 9] = [
+    let commands: [&[&str]; 12] = [
         &["status"],
         &["status", "--json"],
         &["history", "--limit", "10"],
         &["logs", "seed"],
+        &["diff", "seed"],
+        &["undo", "seed"],
+        &["land", "--all"],
         &["inspect", "hold.md"],
         &["tell", "hold", "Hello"],
         &["stop", "hold"],
@@ -60,6 +62,15 @@ pub fn large_vault() {
         let watcher = stage.watch();
         rows.push(("note dropped to agent started".into(), drops(stage, 100)));
         rows.extend(commands.map(|args| (format!("ralph {}", args.join(" ")), samples(15, |_| stage.time(args)))));
+        let report = stage.ended("seed").join("report.md");
+        let read = || fs::read_to_string(&report).unwrap();
+        let tick = |_| {
+            pause(500);
+            let (text, ticked) = (read().replace("undo: false", "undo: true"), now());
+            fs::write(&report, text).unwrap();
+            until(200, || read().contains("undo: false")) - ticked
+        };
+        rows.push(("`undo` ticked in a report, to its answer".into(), samples(10, tick)));
         let grep = |_| {
             let (began, mut grep) = (now(), stage.command(which::which("grep").unwrap()));
             assert!(

@@ -113,6 +113,11 @@ impl Stage {
         find().unwrap()
     }
 
+    pub fn ended(&self, name: &str) -> PathBuf {
+        let mut folders = fs::read_dir(self.work("Ralph_History")).unwrap().flatten();
+        folders.find(|entry| entry.file_name().to_str().unwrap().starts_with(&format!("{name}-"))).unwrap().path()
+    }
+
     /// The times and process ids of the agent's `start`s or `end`s.
     pub fn stamps(&self, kind: &str) -> Vec<(f64, i32)> {
         let parse = |line: &str| {
