@@ -12,6 +12,7 @@
 //! watcher.log           the log of the watcher, its supervisors and the gate
 //! trusted/              what was typed here with `ralph start`
 //! proposals/            which notes in the inbox agents wrote
+//! questions-<release>/  where commands ask the watcher what it knows of the notes
 //! ```
 
 mod checkpoints;
