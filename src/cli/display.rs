@@ -61,7 +61,10 @@ impl Display {
     fn update_bar(&mut self, status: &StatusFile) {
         let Some(terminal) = &self.terminal else { return };
         if status.status.is_final() {
-            return self.bars.remove(&status.id).iter().for_each(ProgressBar::finish_and_clear);
+            if let Some(bar) = self.bars.remove(&status.id) {
+                bar.finish_and_clear();
+            }
+            return;
         }
         let bar = self.bars.entry(status.id.clone()).or_insert_with(|| {
             let style =

@@ -209,7 +209,9 @@ fn stop_flags(vault_state: &VaultState) -> Result<Finding> {
     let loops = vault_state.loops().into_iter().map(|state| Some(&state.id));
     let mut set = Vec::new();
     for path in [None].into_iter().chain(loops).flat_map(|id| Flag::Stop.paths(id)) {
-        set.extend(vault_state.vault.exists(&path)?.then_some(path));
+        if vault_state.vault.exists(&path)? {
+            set.push(path);
+        }
     }
     Ok(match set.is_empty() {
         true => Ok("none is set".into()),

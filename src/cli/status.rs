@@ -74,7 +74,9 @@ impl Status {
                 screen = screen.lines().take(usize::from(rows).saturating_sub(1)).map(fit).collect();
             }
             if screen != shown {
-                redraws.then(|| terminal.clear_screen()).transpose()?;
+                if redraws {
+                    terminal.clear_screen()?;
+                }
                 output::styled(&screen)?;
                 shown = screen;
             }

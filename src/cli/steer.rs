@@ -70,8 +70,10 @@ impl Stop {
         let vault_state = location.vault_state()?;
         let state = self.name.live(&vault_state)?;
         set_flag(&vault_state, Flag::Stop, state)?;
-        for resumed in vault_state.loops().into_iter().filter(|_| state.is_none()) {
-            vault_state.vault.clear_flag(Flag::Resume, Some(&resumed.id))?;
+        if state.is_none() {
+            for resumed in vault_state.loops() {
+                vault_state.vault.clear_flag(Flag::Resume, Some(&resumed.id))?;
+            }
         }
         Ok(say(match state {
             Some(state) => format!(
@@ -127,7 +129,7 @@ impl Iterate {
         vault_state.meet(Utc::now())?;
         vault_state.read_notes(Utc::now());
         let is_for_queue = self.name.typed().is_none() && vault_state.loops().is_empty();
-        let state = (!is_for_queue).then(|| self.name.live_or_only(&vault_state)).transpose()?;
+        let state = if is_for_queue { None } else { Some(self.name.live_or_only(&vault_state)?) };
         let what = match (state, vault_state.overview(Utc::now())?.queued.first()) {
             (Some(state), _) if let Some(asked) = state.request() => {
                 bail!("{0} waits for an answer: {1}. Give it with `ralph approve {0}`", state.id, asked.ask.summary())
@@ -156,7 +158,9 @@ impl Abort {
         for state in &loops {
             order(&vault_state, state, Order::Aborted)?;
             // Nothing else looks at a conversation's loop until that conversation stops again.
-            state.task.conversation.as_ref().map(|session| conversation::advance(session, None)).transpose()?;
+            if let Some(session) = &state.task.conversation {
+                conversation::advance(session, None)?;
+            }
             say(format!("Aborting {}.", state.id))?;
         }
         match loops.iter().find(|state| state.task.conversation.is_none()) {
@@ -183,7 +187,9 @@ impl Tell {
 }
 
 fn set_flag(vault_state: &VaultState, flag: Flag, state: Option<&Loop>) -> Result<()> {
-    state.map(|state| vault_state.vault.make_folder(&live_folder(&state.id))).transpose()?;
+    if let Some(state) = state {
+        vault_state.vault.make_folder(&live_folder(&state.id))?;
+    }
     Ok(vault_state.vault.set_flag(flag, state.map(|state| &state.id))?)
 }
 

@@ -43,7 +43,7 @@ impl ConversationRunner {
 
     pub fn wait(&mut self, waker: &Waker, timeout: Option<Duration>) -> Vec<JobEvent> {
         let events = self.pool.wait(waker, timeout);
-        self.jobs_out -= events.iter().filter(|events| matches!(events, JobEvent::Ended { .. })).count();
+        self.jobs_out -= events.iter().filter(|event| matches!(event, JobEvent::Ended { .. })).count();
         events
     }
 
@@ -92,8 +92,10 @@ impl JobRunner for ConversationRunner {
         let read = || anyhow::Ok(serde_json::from_slice::<Job>(&fs_err::read(parked(&id))?)?);
         let job = read().or_log("read the open iteration");
         match job.filter(|job| job.id == id) {
-            Some(job) if let Some(answer) = self.answer.take() => self.conclude(job, answer),
-            Some(job) => self.open = Some(job),
+            Some(job) => match self.answer.take() {
+                Some(answer) => self.conclude(job, answer),
+                None => self.open = Some(job),
+            },
             None => {
                 self.jobs_out += 1;
                 self.pool.recover(id);

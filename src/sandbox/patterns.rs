@@ -31,7 +31,9 @@ impl Patterns {
             builder.add_line(None, &line).with_context(|| format!("bad `protect`: {pattern}"))?;
             if !line.contains(['*', '?', '[', '!']) {
                 named.push(start.join(line.trim_matches('/')));
-                named.extend(pattern.starts_with('/').then(|| pattern.trim_end_matches('/').into()));
+                if pattern.starts_with('/') {
+                    named.push(pattern.trim_end_matches('/').into());
+                }
             }
         }
         let (at_home, anywhere) = (at_home.build()?, anywhere.build()?);

@@ -49,7 +49,9 @@ fn blocks(command: &str, folder: &Path) -> bool {
     for word in shlex::split(command).unwrap_or_default() {
         // A leading variable names the project's folder.
         let path = folder.join(word.strip_prefix('$').and_then(|rest| rest.split_once('/')).map_or(&*word, |it| it.1));
-        source.extend(path.starts_with(folder).then(|| read(&path)).flatten());
+        if path.starts_with(folder) {
+            source += &read(&path).unwrap_or_default();
+        }
     }
     BLOCKS.iter().any(|mark| source.contains(mark)) && !source.contains(ONCE)
 }

@@ -86,8 +86,9 @@ pub fn wait_for(paths: &Paths, note: &VaultPath) -> Result<ExitStatus> {
             bail!("{note} is held: {}", held.reason.as_deref().unwrap_or_default());
         }
         let reason = overview.queued.into_iter().find(|queued| queued.task == *note).and_then(|queued| queued.reason);
-        if let Some(reason) = reason.filter(|reason| told.replace(reason.clone()).as_ref() != Some(reason)) {
+        if let Some(reason) = reason.filter(|reason| told.as_ref() != Some(reason)) {
             say(format!("Queued: {reason}."))?;
+            told = Some(reason);
         }
         waker.wait(&[], None);
     };

@@ -69,9 +69,12 @@ impl Plan {
         instructions.iter().try_for_each(|file| check_instructions(file, needs, &resolved.home))?;
 
         for file in needs.copied.iter().filter(|file| file.is_file()) {
-            match plan.in_scratch(file) {
-                Some((root, rest)) if system::CAN_REPLACE => drop(fs_err::copy(file, super::make_way(&root, &rest)?)?),
-                _ => drop(plan.rules.insert(real(file), Rule::Write)),
+            if let Some((root, rest)) = plan.in_scratch(file)
+                && system::CAN_REPLACE
+            {
+                fs_err::copy(file, super::make_way(&root, &rest)?)?;
+            } else {
+                plan.rules.insert(real(file), Rule::Write);
             }
         }
         plan.rules.extend(needs.approved_reads.iter().filter(|it| !self.shows(it)).map(|it| (it.clone(), Rule::Read)));
