@@ -1,5 +1,6 @@
 //! Ralph beside its peers and the machine's floor, in one run. Arguments pick measures by name.
 
+mod branches;
 mod checkpoints;
 mod peers;
 mod scale;
@@ -20,6 +21,8 @@ const MEASURES: &[(&str, fn())] = &[
     ("large-repository", scale::large_repository),
     ("checkpoint", checkpoints::beside_git),
     ("undo", checkpoints::diff_and_undo),
+    ("worktree", branches::worktree),
+    ("landing", branches::landing),
     ("shell", shell::call),
     ("drain", scale::drain),
     ("crowd", scale::crowd),

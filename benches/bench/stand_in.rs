@@ -42,6 +42,10 @@ pub fn act(folder: &Path) {
             println!("{PROMISE}");
         }
         "finish" => println!("{PROMISE}"),
+        "own" => {
+            std::fs::write(Path::new(&task).file_stem().unwrap(), &task).unwrap();
+            println!("{PROMISE}");
+        }
         "hold" => std::thread::sleep(Duration::from_secs(600)),
         "chatter" => (0..6000).for_each(|_| {
             std::thread::sleep(Duration::from_millis(100));
