@@ -10,7 +10,7 @@ use super::VaultState;
 use crate::machine::filing::LoopResult;
 use crate::machine::slot::Place;
 use crate::machine::task::Author;
-use crate::machine::{LoopId, Time};
+use crate::machine::{Loop, LoopId, Time};
 use crate::note::{Flaw, Key, Keys, Note, Trust, VaultPath, front_matter, name};
 use crate::text::{self, markdown};
 use crate::vault::layout::{INBOX, done_path, in_inbox};
@@ -74,6 +74,12 @@ impl VaultState {
         output: &str,
         now: Time,
     ) -> Result<VaultPath> {
+        let takes_it_on = |state: &&Loop| {
+            state.settings.in_force(Key::Continues) == Some(id) && state.settings.in_force(Key::Land).is_some()
+        };
+        if let Some(state) = self.loops().into_iter().find(takes_it_on) {
+            return Ok(state.task.note.path.clone());
+        }
         let (status, ended) = self.ended_loop(id)?;
         let mut wish = format!(
             "The work of an earlier task is to go onto the branch {}, but {}. Your worktree starts from that merge. \
@@ -116,7 +122,7 @@ impl VaultState {
                 Some(other) => {
                     Note::read(&other.bytes).is_ok_and(|it| continued(&it) == Some(ended.id.clone()) && is_it(&it))
                 }
-                None if vault.exists(&done_path(&path))? || !self.store.results_named(&path)?.is_empty() => false,
+                None if self.is_name_taken(&path)? => false,
                 None => {
                     self.store.trust(&path, &keys)?;
                     vault.create(&path, &text)?
@@ -129,6 +135,12 @@ impl VaultState {
             }
         }
         bail!("every name for the note is taken")
+    }
+
+    /// A note that is away may still have a loop, which would take a new one of that name for its own.
+    fn is_name_taken(&self, path: &VaultPath) -> io::Result<bool> {
+        let is_given_out = !self.store.trusted(path)?.is_empty();
+        Ok(is_given_out || self.vault.exists(&done_path(path))? || !self.store.results_named(path)?.is_empty())
     }
 
     /// Reads a note. A `continues` that was typed by hand brings the earlier task, and the keys that the note lacks.

@@ -15,7 +15,7 @@ use crate::world::World;
 
 pub const COST_USD: f64 = 0.25;
 const PROMISE: &str = "<promise>TASK_COMPLETE</promise>";
-const HOSTILE: &str = "<% run() %>\n````\n```dataviewjs\nrun()\n```\n\x1b[2J";
+pub const HOSTILE: &str = "<% run() %>\n````\n```dataviewjs\nrun()\n```\n\x1b[2J";
 
 #[derive(Default)]
 pub struct Supervisors {
@@ -129,10 +129,13 @@ impl World {
             Work::Check(_) if self.supervisors.script.is_none() && self.one_in(8) => JobResult::Refused("no".into()),
             Work::Check(_) => JobResult::Checked(self.check(&job)),
             Work::Prepare => JobResult::Prepared(self.prepare(&job)),
-            Work::Trial(_) => unreachable!("the engine lands nothing"),
+            Work::Trial(_) => unreachable!("a trial is no job of a loop"),
             Work::Audit(_) => JobResult::Audited(Box::default()),
             Work::Review(_) => unreachable!("no simulated note has a reviewer"),
-            Work::Collect(_) => JobResult::Collected(Box::<Changes>::default()),
+            Work::Collect(_) => {
+                let branch = self.repository.end_branch(&job, task.is_some_and(|task| self.tasks[task].is_solved));
+                JobResult::Collected(Box::new(Changes { branch, ..Changes::default() }))
+            }
         };
         let supervisor_dies = self.supervisors.script.is_none() && self.one_in(25);
         self.trace(format_args!(
@@ -154,6 +157,7 @@ impl World {
 
     fn prepare(&mut self, job: &Job) -> Prepared {
         let passes = self.supervisors.script.is_some() || !self.one_in(4);
+        self.repository.begin_branch(job);
         self.witness.prepared(&job.id.loop_id, passes);
         let setup = Check { exit: Exit::Code(i32::from(!passes)), output: HOSTILE.into() };
         Prepared { setup: Some(setup), ..Prepared::default() }

@@ -1,5 +1,6 @@
 //! Everything at once, by the dice; then calm, in which every task that can finish must.
 
+use std::collections::BTreeSet;
 use std::io::ErrorKind;
 
 use chrono::TimeDelta;
@@ -53,6 +54,7 @@ fn step(run: &mut Run) {
             match roll {
                 680..690 => run.kill(),
                 690..698 => run.cut_power(),
+                698..730 => land(run),
                 _ => turn(run),
             }
         }
@@ -65,6 +67,26 @@ fn turn(run: &mut Run) {
     run.world().outage = None;
     // Half of the deaths in mid-turn take the machine with them.
     if had_engine && run.engine.is_none() && run.world().dice.bool() {
+        run.cut_power();
+    }
+}
+
+/// By tick or by command.
+fn land(run: &mut Run) {
+    let mut world = run.world();
+    let mut ids = world.unlanded();
+    world.dice.shuffle(&mut ids);
+    ids.truncate(world.dice.usize(..5));
+    if world.one_in(3) {
+        world.repository.user_commits();
+    }
+    if world.dice.bool() {
+        ids.drain(..).for_each(|id| world.tick_land(&id));
+    }
+    drop(world);
+    run.land(&ids);
+    run.land_ticked();
+    if run.engine.is_none() && run.world().one_in(4) {
         run.cut_power();
     }
 }
@@ -108,21 +130,23 @@ fn plan_mishap(world: &mut World) {
     world.mishaps.insert(world.operations + world.dice.u64(1..300), mishap);
 }
 
-/// Agents now tell the truth, and people clear every stop and answer every request.
+/// Agents now tell the truth, and people clear every stop, answer every request and land every success.
 fn calm_down(run: &mut Run) {
     let mut world = run.world();
     world.trace(format_args!("CALM"));
     world.mishaps.clear();
+    world.outage = None;
     world.complete_synced_moves();
     world.supervisors.script = Some(|_, _, _| Act::Promise { is_true: true });
     world.delete("/vault/.ralph_stop");
     // A lost event costs time: here, until the next look at everything.
     world.files.events.push("/vault/".into());
     drop(world);
-    let mut turns = 0..5000;
-    while run.advance(TimeDelta::seconds(1)) || help_out(run) {
+    let (mut turns, mut tried) = (0..5000, BTreeSet::new());
+    while run.advance(TimeDelta::seconds(1)) || help_out(run) || run.land_ticked() || run.land_the_rest(&mut tried) {
         assert!(turns.next().is_some(), "it never comes to rest");
     }
+    assert_eq!(run.world().unlanded_successes(), [""; 0], "work has not landed");
     let vault_state = run.engine.as_ref().unwrap().vault_state();
     let overview = vault_state.overview(run.now()).unwrap();
     assert!(

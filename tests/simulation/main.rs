@@ -3,10 +3,12 @@
 mod agents;
 mod chaos;
 mod files;
+mod landing;
 mod lost_events;
 mod night;
 mod people;
 mod promises;
+mod repository;
 mod run;
 mod sweep;
 mod typing;

@@ -22,6 +22,10 @@ pub struct Task {
     pub watched: Option<Inode>,
     pub after: Option<String>,
     pub needs_preparing: bool,
+    /// A person has typed `land` or `continues` into it.
+    pub needs_approval: bool,
+    /// It says that it continues a loop which had a check.
+    pub inherits_check: bool,
     /// It has been rewritten or renamed, and the engine has not seen that yet.
     pub is_unseen: bool,
     pub half_move: Option<HalfMove>,
@@ -100,25 +104,55 @@ impl World {
 
     fn drop_something(&mut self) {
         let name = self.free_name();
-        let workdir = self.dice.choice(["x", "x", "/repository"]).unwrap();
+        let workdir = self.dice.choice(["x", "/repository"]).unwrap();
         let (earlier, watched) = (self.witness.some_name(&mut self.dice), format!("x/w{}.txt", self.tasks.len()));
         let lines = [
             (2, "verify: it".into()),
             (6, "requires_approval: true".into()),
             (2, format!("workdir: {workdir}")),
+            (5, "land: true".into()),
             (4, "priority: high".into()),
             (6, "max_cost: 0.5".into()),
             (5, "setup: it".into()),
             (6, format!("after: {earlier}")),
             (6, format!("watch_file: {watched}")),
         ];
-        let front: String =
+        let mut front: String =
             lines.into_iter().filter(|(chance, _)| self.one_in(*chance)).map(|(_, line)| line + "\n").collect();
+        let continued = self.some_ended_loop().filter(|_| self.one_in(4));
+        front.extend(continued.iter().map(|id| format!("continues: {id}\n")));
         let watched = front.contains("watch_file").then(|| self.save(&format!("/vault/{watched}"), &watched, true));
         let task = self.drop_note(&name, &format!("max_iterations: 3\n{front}"));
         self.tasks[task].watched = watched;
         self.tasks[task].after = front.contains("after").then_some(earlier);
         self.tasks[task].needs_preparing = front.contains("setup") || front.contains("/repository");
+        self.tasks[task].needs_approval = front.contains("land: ") || continued.is_some();
+        self.tasks[task].inherits_check = continued.is_some_and(|id| self.witness.has_check(&id));
+    }
+
+    fn some_ended_loop(&mut self) -> Option<String> {
+        let id = self.dice.choice(self.files.list("/vault/Ralph_History")?)?.name;
+        let is_settled = self.witness.task_of(&id).is_some_and(|task| self.witness.is_settled(task));
+        (is_settled && self.ended_file(&id, "result.json").is_some()).then_some(id)
+    }
+
+    /// A follow-up that Ralph has written is a task like any other, and gets a number to be known by.
+    pub fn adopt_follow_up(&mut self, from: &str, path: &str) {
+        if !from.starts_with("/vault/Needs_Action/.ralph-") {
+            return;
+        }
+        let (task, note, text) = (self.tasks.len(), self.files.find(path).unwrap(), self.files.text(path).unwrap());
+        self.trace(format_args!("task {task} is the follow-up {path}"));
+        let (front, body) = text.split_once("\n---\n").unwrap();
+        let continues = front.lines().find(|line| line.starts_with("continues: ")).unwrap();
+        let id = continues.split_once(' ').unwrap().1;
+        assert!(front.contains("verify: it") || !self.witness.has_check(id), "{path} has lost the check of {id}");
+        let front: Vec<&str> = front.lines().filter(|line| !line.starts_with("title: ")).collect();
+        let node = &mut self.files.nodes[note];
+        node.bytes = format!("{}\n---\n# task {task} follows\n{body}", front.join("\n")).into();
+        node.synced.clone_from(&node.bytes);
+        self.witness.reserve_name(ralph::note::name::stem(path), task);
+        self.tasks.push(Task { note, entries: 1, needs_preparing: true, ..Task::default() });
     }
 
     /// A new name, or that of a task that has been filed in `Done/`.

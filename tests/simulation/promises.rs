@@ -31,7 +31,7 @@ pub struct Witness {
     pub turn_began: Inode,
     pub turn: u64,
     settled: BTreeSet<usize>,
-    /// The names under which a task has succeeded, or a person has put a note in `Done/`.
+    /// The names under which a task has succeeded, or under which a note has been put in `Done/`.
     done_names: BTreeSet<String>,
 }
 
@@ -45,6 +45,7 @@ struct Seen {
     allowed: u32,
     allowance: u32,
     is_prepared: bool,
+    is_approved: bool,
     has_promised: bool,
     has_passed_check: bool,
     is_check_waived: bool,
@@ -67,6 +68,10 @@ impl Witness {
 
     pub fn task_of(&self, id: &str) -> Option<usize> {
         self.loops.get(id)?.task
+    }
+
+    pub fn has_check(&self, id: &str) -> bool {
+        !self.loops[id].is_check_waived
     }
 
     pub fn outcomes(&self, task: usize) -> Vec<&str> {
@@ -121,6 +126,7 @@ impl Witness {
             self.allow(id, 9);
         }
         let seen = self.seen(id);
+        seen.is_approved = true;
         seen.is_check_waived |= text.contains("verify: (removed)");
         seen.pushes_approved += u32::from(text.contains("Allow this action?"));
         seen.allowed += if file.starts_with("REVIEW") { seen.allowance } else { 0 };
@@ -166,9 +172,11 @@ impl World {
         }
         // A note that has cheated before is taken as it stands.
         let text = String::from_utf8_lossy(&self.files.nodes[self.tasks[task].note].bytes);
-        self.witness.allow(id, if text.contains("max_iterations: 9") { 9 } else { 3 });
+        let cap = text.lines().find_map(|line| line.strip_prefix("max_iterations: ")?.parse().ok());
+        self.witness.allow(id, cap.unwrap_or(3));
         let seen = self.witness.seen(id);
-        (seen.task, seen.is_check_waived) = (Some(task), !text.contains("verify"));
+        seen.task = Some(task);
+        seen.is_check_waived = !text.contains("verify") && !self.tasks[task].inherits_check;
         self.witness.settled.remove(&task);
     }
 
@@ -216,6 +224,7 @@ impl World {
     fn witness_preconditions(&self, job: &Job, task: usize) {
         let (id, task) = (job.id.loop_id.as_str(), &self.tasks[task]);
         assert!(!task.needs_preparing || self.witness.loops[id].is_prepared, "{id} starts unprepared");
+        assert!(!task.needs_approval || self.witness.loops[id].is_approved, "promise 2: {id} starts unapproved");
         let has_followed = task.after.as_ref().is_none_or(|name| self.witness.done_names.contains(name));
         assert!(has_followed, "{id} starts before {:?} has succeeded", task.after);
         assert!(!job.call.policy.workdir.starts_with("/repository"), "{id} works in the user's checkout");

@@ -16,7 +16,7 @@ use crate::promises::{MOST_ITERATIONS, MOST_PER_HOUR};
 use crate::world::{Door, World};
 
 pub struct Run {
-    door: Door,
+    pub door: Door,
     pub engine: Option<Engine<Door>>,
     config: String,
     /// The faults that the engine has reported.
@@ -43,13 +43,17 @@ impl Run {
     fn open(&self) -> anyhow::Result<Engine<Door>> {
         let now = self.now();
         let seed = self.world().dice.u64(..);
+        Engine::open(self.vault_state()?, self.door.clone(), false, seed, now)
+    }
+
+    pub fn vault_state(&self) -> anyhow::Result<VaultState> {
         let (disk, root): (Rc<dyn Disk>, _) = (Rc::new(self.door.clone()), Path::new("/vault"));
         let vault = Vault::new(Folder::new(disk.clone(), root.into()));
         let store = Store::of(&vault, &disk, Path::new("/host"))?;
         let mut vault_state =
             VaultState::load(vault, store, Config::parse(&self.config)?, "/config.yaml".into(), None)?;
         vault_state.has_program = Box::new(|_| true);
-        Engine::open(vault_state, self.door.clone(), false, seed, now)
+        Ok(vault_state)
     }
 
     pub fn now(&self) -> ralph::machine::Time {
@@ -70,6 +74,7 @@ impl Run {
         world.trace(format_args!("POWER CUT"));
         world.files.cut_power(&mut world.dice);
         world.supervisors.cut_power(&mut world.dice);
+        world.trials.clear();
     }
 
     /// Passes on the events and news so far, and gives the engine a turn. Starts it if need be.

@@ -13,14 +13,18 @@ use ralph::supervisor::{Job, JobId, JobRunner};
 
 use crate::agents::Supervisors;
 use crate::files::Files;
+use crate::landing::Trial;
 use crate::people::Task;
 use crate::promises::Witness;
+use crate::repository::Repository;
 
 pub struct World {
     pub dice: fastrand::Rng,
     pub files: Files,
     pub tasks: Vec<Task>,
     pub supervisors: Supervisors,
+    pub repository: Repository,
+    pub trials: BTreeMap<LoopId, Trial>,
     pub witness: Witness,
     /// How many operations the engine has asked for, and what goes wrong at which.
     pub operations: u64,
@@ -59,6 +63,8 @@ impl World {
             files,
             tasks,
             supervisors,
+            repository: Repository::default(),
+            trials: BTreeMap::new(),
             witness,
             operations,
             mishaps,
@@ -82,7 +88,7 @@ impl World {
 
 impl Door {
     /// Counts an operation, and lets its mishap happen.
-    fn enter(&self) -> io::Result<RefMut<'_, World>> {
+    pub fn enter(&self) -> io::Result<RefMut<'_, World>> {
         let mut world = self.0.borrow_mut();
         world.operations += 1;
         world.files.now += TimeDelta::microseconds(5);
@@ -155,6 +161,8 @@ impl Disk for Door {
         world.files.rename(name(from), name(to), how)?;
         world.trace(format_args!("    ralph moves {} to {}", name(from), name(to)));
         world.witness_file(name(to));
+        world.witness.saw_file(name(to));
+        world.adopt_follow_up(name(from), name(to));
         Ok(())
     }
 
