@@ -6,8 +6,9 @@ use std::time::Duration;
 use fastrand::Rng;
 use rustix::process::{Signal, kill_process};
 
+use super::{strace, was_injected};
 use crate::rig::{ROOT, USER, processes, setting, shell, within};
-use crate::support::{RALPH, Running, Test, assert_has, wait_for, wait_until};
+use crate::support::{RALPH, Running, Test, wait_for, wait_until};
 
 const TREE: &str =
     "mkdir -p vault/work; cd vault/work; mkdir -p Journal/empty fixed closed; echo a >Journal/a; ln -s a Journal/link
@@ -29,21 +30,6 @@ fn picture(t: &Test) -> String {
         t,
         "cd vault/work; find . -printf '%p %M %l\\n' -type f -printf '%p %s\\n' -size -1000 -exec cksum {} + 2>&1 | sort",
     )
-}
-
-/// Has strace make the `nth` such call fail, or kill its caller.
-fn strace(t: &Test, call: &str, fault: &str, nth: usize) -> std::process::Command {
-    let mut strace = t.command(which::which("strace").unwrap());
-    strace
-        .arg("-o")
-        .arg(t.outside("trace"))
-        .args([format!("-etrace={call}"), format!("-einject={call}:{fault}:when={nth}")]);
-    strace
-}
-
-fn was_injected(t: &Test) -> bool {
-    let trace = fs::read_to_string(t.outside("trace")).unwrap();
-    trace.contains("(INJECTED)") || trace.contains("killed by SIGKILL")
 }
 
 #[test]
