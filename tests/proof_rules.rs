@@ -187,6 +187,14 @@ fn tests_that_are_removed_or_skipped_are_named() {
 }
 
 #[test]
+fn a_test_file_may_not_lose_every_assertion_unless_they_have_moved() {
+    let (old, gutted) = ("const assert = require('assert')\nassert(login())\n", "const assert = require('assert')\n");
+    let edit = ("test/login.test.js", Some(old), Some(gutted));
+    assert_eq!(compare(&[], "", &[edit]).dropped, ["test/login.test.js (no assertion left)"]);
+    assert_eq!(compare(&[], "", &[edit, ("test/new.test.js", None, Some(old))]).dropped, [""; 0]);
+}
+
+#[test]
 fn a_rust_test_may_move_to_another_file() {
     let (code, tests) = ("fn f() {}\n", "#[test]\nfn a() { f(r#\"}\"#) }\n");
     let old = format!("{code}#[cfg(test)]\nmod tests {{\n{tests}}}\n");

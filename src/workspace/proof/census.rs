@@ -36,6 +36,7 @@ const OVERREACH: [&str; 12] = [
     "allow_module_level",
     "__test__ = False",
 ];
+const ASSERTIONS: [&str; 6] = ["assert", "expect(", "should", "raises(", "t.Error", "t.Fatal"];
 const CASES: [&str; 3] = ["it", "test", "specify"];
 const GROUPS: [&str; 3] = ["describe", "context", "suite"];
 
@@ -84,6 +85,16 @@ pub fn tests(path: &Path, text: &str) -> Vec<TestCase> {
     let skips = marks.sum::<usize>() + focused.count();
     found.push(TestCase { name: path.display().to_string(), is_group: true, skips, body: None });
     found
+}
+
+/// How many lines look as if they could fail a test.
+pub fn assertions(text: &str) -> usize {
+    let asserts = |line: &str| ASSERTIONS.iter().any(|sign| line.contains(sign));
+    code(text).filter(|(_, line)| asserts(line) && !is_import(line)).count()
+}
+
+pub fn is_import(line: &str) -> bool {
+    line.contains("import") || line.contains("require(")
 }
 
 /// Whether a new test file can change what becomes of the old ones.

@@ -71,6 +71,9 @@ impl Frozen {
         }
         let mut comparison = Comparison::default();
         let unmatched = comparison.count_tests(&edits);
+        if comparison.dropped.is_empty() {
+            comparison.dropped = emptied(&edits);
+        }
         for (edit, role) in edits {
             let (old, new) = (text(&edit.old), text(&edit.new));
             let with_text = |text: String| Some(Content { bytes: text.into(), ..edit.new.clone()? });
@@ -195,14 +198,23 @@ impl Original {
         let (added, deleted) = (changed(ChangeTag::Insert), changed(ChangeTag::Delete));
         let (before, after) = (census::tests(&edit.path, &old), census::tests(&edit.path, &new));
         // An import that gains a name loses no word.
-        let loses_nothing = deleted.lines().all(|line| line.contains("import") || line.contains("require("))
-            && words(&deleted).is_subset(&words(&added));
+        let loses_nothing = deleted.lines().all(census::is_import) && words(&deleted).is_subset(&words(&added));
         let has_new_names =
             after.iter().map(|it| &it.name).unique().count() > before.iter().map(|it| &it.name).unique().count();
         let adds_tests = loses_nothing && has_new_names && before.iter().all(|it| after.contains(it));
         let addition = (adds_tests && !census::overreaches(&added)).then_some(added);
         Self { edit, diff, addition }
     }
+}
+
+/// The test files that have lost every assertion, unless as many have come in others.
+fn emptied(edits: &[(&Edit, Role)]) -> Vec<String> {
+    let count = |content| census::assertions(&text(content));
+    let tests = edits.iter().filter(|(edit, role)| edit.is_own && *role == Role::Test);
+    let counts = tests.map(|(edit, _)| (&edit.path, count(&edit.old), count(&edit.new))).collect_vec();
+    let has_fewer = counts.iter().map(|(_, old, _)| old).sum::<usize>() > counts.iter().map(|(.., new)| new).sum();
+    let emptied = counts.into_iter().filter(|&(_, old, new)| has_fewer && old > 0 && new == 0);
+    emptied.map(|(path, ..)| format!("{} (no assertion left)", path.display())).collect()
 }
 
 fn text(content: &Option<Content>) -> Cow<'_, str> {
