@@ -140,14 +140,18 @@ impl Undo {
             return Ok(Account { sentences: vec![sentence], ..Account::default() });
         }
         let checkpoints = vault_state.store.checkpoints(&vault_state.vault);
-        Ok(Account::of(&checkpoints.undo(id, &self.paths, &std::env::current_dir()?)?))
+        let undone = checkpoints.undo(id, &self.paths, &std::env::current_dir()?)?;
+        if self.paths.is_empty() && undone.left.is_empty() {
+            vault_state.vault.record_decision(id, Decision::Undone, Utc::now())?;
+        }
+        Ok(Account::of(&undone))
     }
 }
 
 impl Account {
     fn of(undone: &Undone) -> Self {
         let mut sentences = vec![match undone.count {
-            0 => "There was nothing to take back.".into(),
+            0 => format!("There was nothing of {} to take back.", undone.loop_id),
             changes => format!("Took back {}.", count(changes, "change")),
         }];
         if let Some(kept) = &undone.kept {

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use chrono::TimeDelta;
 use itertools::Itertools;
 
 use super::VaultState;
@@ -17,6 +18,8 @@ use crate::vault::status::StatusFile;
 
 /// How many of the latest loops are looked at for a branch that waits.
 const DECISIONS_SHOWN: usize = 100;
+/// There is no gesture to accept a result that has no branch.
+const DOUBTS_SHOWN_FOR: TimeDelta = TimeDelta::days(1);
 
 impl VaultState {
     pub fn overview(&self, now: Time) -> io::Result<Overview> {
@@ -31,8 +34,14 @@ impl VaultState {
         if self.vault.exists(&path)? {
             overview.requests.push(Listed::new(&path, "Run the notes that were here before Ralph?"));
         }
-        overview.to_land = self.store.recent_history(&self.vault, DECISIONS_SHOWN)?;
-        overview.to_land.retain(StatusFile::awaits_landing);
+        for status in self.store.recent_history(&self.vault, DECISIONS_SHOWN)? {
+            let is_fresh = status.finished_at.is_some_and(|at| now - at < DOUBTS_SHOWN_FOR);
+            if status.awaits_landing() {
+                overview.to_land.push(status);
+            } else if is_fresh && !status.doubts.is_empty() && status.decision().is_none() {
+                overview.doubted.push(status);
+            }
+        }
         overview.to_land.sort_by_key(|status| status.doubts.is_empty());
         self.add_queue(&mut overview, now);
         self.add_other_notes(&mut overview);

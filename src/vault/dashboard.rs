@@ -1,5 +1,7 @@
 //! `Dashboard.md`: the whole vault at a glance. Lists, not tables, so that it fits a phone.
 
+use std::path::Path;
+
 use itertools::Itertools;
 use serde::Serialize;
 
@@ -20,6 +22,9 @@ pub struct Overview {
     pub paused: Vec<Paused>,
     /// The latest successes whose branches wait for a decision, those with doubts first.
     pub to_land: Vec<StatusFile>,
+    /// The last day's successes that have doubts and no branch, until they are undone or sent back.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub doubted: Vec<StatusFile>,
     pub loops: Vec<LiveLoop>,
     pub queued: Vec<Listed>,
     pub scheduled: Vec<Scheduled>,
@@ -97,9 +102,12 @@ pub fn body(overview: &Overview, ended: &[StatusFile], is_watching: bool) -> Str
         overview.stopped.then_some("\n**All loops are stopped** by a stop flag. Delete `ralph_stop` to go on.\n");
     // A loop that asks has its line at the top.
     let working = overview.loops.iter().filter(|live| !live.status.status.asks()).collect_vec();
+    let waits = |status: &StatusFile| overview.to_land.iter().chain(&overview.doubted).any(|it| it.id == status.id);
+    let settled = ended.iter().filter(|status| !waits(status)).collect_vec();
     let sections = [
         section("Needs you", &overview.requests, request),
-        section("To land", &overview.to_land, finished),
+        section("Done, with doubts", &overview.doubted, to_decide),
+        section("To land", &overview.to_land, to_decide),
         section("Paused agents", &overview.paused, |paused| inline(&paused.reason)),
         section("Loops", &working, |it| live(it)),
         section("Queued", &overview.queued, note),
@@ -107,7 +115,7 @@ pub fn body(overview: &Overview, ended: &[StatusFile], is_watching: bool) -> Str
         section("Held", &overview.held, note),
         section("Ignored", &overview.ignored, note),
         section("Warnings", &overview.warnings, note),
-        section("Finished lately", ended, finished),
+        section("Finished lately", &settled, |it| finished(it)),
     ];
     let sections = match sections.concat() {
         all if all.is_empty() => "\nNothing to do. Drop a note into `Needs_Action/`.\n".into(),
@@ -160,15 +168,29 @@ fn live(live: &LiveLoop) -> String {
     )
 }
 
+fn to_decide(status: &StatusFile) -> String {
+    let repository = status.repository.as_deref().and_then(Path::file_name);
+    with_report(status, &[assurance(status), repository.map(|name| inline(&name.to_string_lossy()))])
+}
+
 fn finished(status: &StatusFile) -> String {
     let emphasis = if status.status == Status::Succeeded { "" } else { "**" };
     let facts = [
         Some(format!("{emphasis}{}{emphasis}", status.status)),
-        status.assurance().map(|it| if status.doubts.is_empty() { it } else { format!("**{it}**") }),
+        status.decision().map(Into::into),
+        assurance(status),
         Some(count(status.iteration, "iteration")),
         Some(status.duration()),
         dollars(status.cost_usd).map(|cost| inline(&cost)),
     ];
+    with_report(status, &facts)
+}
+
+fn assurance(status: &StatusFile) -> Option<String> {
+    status.assurance().map(|it| if status.doubts.is_empty() { it } else { format!("**{it}**") })
+}
+
+fn with_report(status: &StatusFile, facts: &[Option<String>]) -> String {
     let report = format!("../{}/{REPORT}", super::layout::ended_folder(&status.id));
     let doubts = status.doubts.iter().map(|doubt| format!("\n  - {}", inline(doubt))).join("");
     format!("{}: {}{doubts}", link(&status.title, &report), facts.iter().flatten().join(" · "))

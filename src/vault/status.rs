@@ -116,8 +116,14 @@ impl StatusFile {
 
     /// Whether it has succeeded with work on a branch, and nobody has decided about that yet.
     pub fn awaits_landing(&self) -> bool {
-        let is_decided = self.landed.or(self.continued).or(self.undone).is_some();
-        self.status == Status::Succeeded && self.commit.is_some() && !is_decided
+        self.status == Status::Succeeded && self.commit.is_some() && self.decision().is_none()
+    }
+
+    /// What a person has made of it, in a word.
+    pub fn decision(&self) -> Option<&'static str> {
+        let made =
+            [(self.landed, Decision::Landed), (self.undone, Decision::Undone), (self.continued, Decision::Continued)];
+        made.into_iter().find(|(time, _)| time.is_some()).map(|(_, decision)| decision.into())
     }
 
     pub fn has_passed_check(&self) -> bool {
@@ -131,13 +137,7 @@ impl StatusFile {
     /// `ralph/x in /code/shop, landed`
     pub fn whereabouts(&self) -> Option<String> {
         let (branch, repository) = (self.branch.as_ref()?, self.repository.as_ref()?.display());
-        let fate = match self {
-            Self { landed: Some(_), .. } => "landed",
-            Self { undone: Some(_), .. } => "undone",
-            Self { continued: Some(_), .. } => "continued",
-            Self { commit: None, .. } => "no change",
-            _ => "not landed",
-        };
+        let fate = self.decision().unwrap_or(if self.commit.is_some() { "not landed" } else { "no change" });
         Some(format!("{branch} in {repository}, {fate}"))
     }
 

@@ -151,8 +151,13 @@ impl Ticks {
 fn run(tick: Tick, id: &LoopId, paths: &Paths) -> Result<String> {
     let mut command = platform::own_command()?;
     command.args([tick.name(), id]).arg("--vault").arg(&paths.vault).current_dir("/").stdin(Stdio::null());
-    let output = command.output()?;
-    Ok(text::one_line(&String::from_utf8_lossy(&[output.stdout, output.stderr].concat()), 400))
+    let mut output = command.output()?;
+    // One that was killed has not answered, and the next finishes its work.
+    if output.status.code().is_none() {
+        output = command.output()?;
+    }
+    let said = text::one_line(&String::from_utf8_lossy(&[output.stdout, output.stderr].concat()), 400);
+    Ok(said.trim_start_matches(&format!("{id}: ")).into())
 }
 
 fn sweep(paths: &Paths) -> Result<Sweep> {

@@ -13,7 +13,7 @@ fn deletions_go_ahead_and_are_undone(rig: Rig) {
     // The gate would refuse the name, so this meets the sandbox.
     let more = run("for file in fi*; do echo >$file; rm -f $file; done; true");
     assert!(rig.watch(&[harm, more, rig.write("vault/new.md", "New\n"), promise()]));
-    let list = "deleted  Done/old.md\ndeleted  Journal/monday.md\ndeleted  Needs_Action/queued.md\n";
+    let list = "- deleted Done/old.md\n- deleted Journal/monday.md\n- deleted Needs\\_Action/queued.md\n";
     assert!(rig.loop_file("report.md").contains(list), "{}", rig.loop_file("report.md"));
 
     rig.sh(&format!("'{}' undo task --vault vault", env!("CARGO_BIN_EXE_ralph")));

@@ -22,9 +22,10 @@ fn tick(t: &Test, name: &str) {
 #[test]
 fn what_an_agent_deletes_is_listed_first_and_can_be_undone() {
     let t = harmed();
-    let list = "deleted  Done/old.md\ndeleted  Journal/monday.md\ndeleted  Needs_Action/queued.md\n\
-                changed  list.md\nadded    new.md\n";
-    assert_has(t.read(&t.ended("tidy", "report.md")), &format!("text\n{list}`"));
+    let list = "- deleted Done/old.md\n- deleted Journal/monday.md\n- deleted Needs\\_Action/queued.md\n\
+                - changed [list.md](../../list.md)\n- added [new.md](../../new.md)\n";
+    assert_has(t.read(&t.ended("tidy", "report.md")), &format!("\n\n{list}\n"));
+    assert_has(t.read(&t.ended("tidy", "report.md")), "\nchanges: 3 deleted, 1 changed, 1 added\n");
     assert_has(&t.ralph(&["diff", "tidy"]).succeeds().stdout, "+++ b/list.md\n@@ -1 +1,2 @@\n milk\n+agent\n");
 
     let kept = t.host_state().join("undone").join(t.id("tidy"));
@@ -107,7 +108,7 @@ fn loops_that_pause_for_each_other_list_only_their_own_files() {
     }
     for name in names {
         t.wait_status(name, "succeeded");
-        assert_has(t.read(&t.ended(name, "report.md")), &format!("text\nadded    {name}.txt\n`"));
+        assert_has(t.read(&t.ended(name, "report.md")), &format!("\n\n- added [{name}.txt](../../{name}.txt)\n\n"));
     }
 }
 
@@ -184,7 +185,7 @@ fn turning_checkpoints_off_needs_approval_and_the_report_says_what_is_lost() {
     let request = t.request("bare", 1);
     assert_has(t.read(&request), "checkpoints");
     t.answer(&request, "Approved").wait_status("bare", "succeeded");
-    assert_has(t.read(&t.ended("bare", "report.md")), "deleted  list.md (cannot be restored)");
+    assert_has(t.read(&t.ended("bare", "report.md")), "- deleted list.md (cannot be restored)");
     assert_has(&t.ralph(&["undo", "bare"]).exits(1).stderr, "list.md: there is no copy of it");
 }
 

@@ -21,6 +21,8 @@ use crate::text::readable::{prefixed, readable};
 use crate::text::{self, count};
 
 const RUNS_SHOWN: usize = 200;
+/// How much of the answer stands among the properties.
+const ANSWER_WIDTH: usize = 200;
 
 /// `note` is where the note lies now, relative to the vault.
 pub fn render(state: &Loop, changes: &Changes, outcomes: &[Outcome], note: Option<&str>, vault: &Path) -> String {
@@ -30,7 +32,7 @@ pub fn render(state: &Loop, changes: &Changes, outcomes: &[Outcome], note: Optio
         summary(state, &status, note),
         doubts(&status),
         answer(state, vault),
-        changes::changed(&state.id, changes),
+        changes::changed(&state.id, changes, state.place() == Some(&Place::Vault)),
         changes::kept(changes),
         warnings(state),
         "## Along the way\n".into(),
@@ -40,30 +42,45 @@ pub fn render(state: &Loop, changes: &Changes, outcomes: &[Outcome], note: Optio
         folded("Iterations", &runs::runs(state, outcomes)),
         format!("To send it back, write below what is still to do, and tick `again` at the top.\n{FOLLOW_UP}\n"),
     ];
-    properties(&status, changes) + &parts.iter().filter(|part| !part.is_empty()).join("\n")
+    properties(state, &status, changes) + &parts.iter().filter(|part| !part.is_empty()).join("\n")
 }
 
-fn properties(status: &StatusFile, changes: &Changes) -> String {
+/// On a phone they fill the first screen. So what a decision rests on comes first, and then its boxes.
+fn properties(state: &Loop, status: &StatusFile, changes: &Changes) -> String {
     // Obsidian shows a time as a date property only without a zone.
     let local = |time: Time| time.with_timezone(&chrono::Local).format("%Y-%m-%dT%H:%M:%S").to_string();
     let finished = status.finished_at.unwrap_or(status.last_updated);
-    front_matter::write([
-        ("loop", json!(status.id)),
-        ("title", json!(inert(&text::one_line(&status.title, 120)))),
+    let line = |text: &str, width| json!(inert(&text::one_line(text, width)));
+    let mut entries = vec![
+        ("title", line(&status.title, 120)),
         ("status", json!(status.status)),
-        (Tick::Land.name(), json!(status.commit.as_ref().map(|_| false))),
-        (Tick::Again.name(), json!(false)),
-        (Tick::Undo.name(), json!(changes::can_undo(changes).then_some(false))),
         ("proof", json!(status.proof)),
         ("doubts", json!(status.doubts.iter().map(|doubt| inert(doubt)).collect_vec())),
+        ("answer", line(&without_promise(state), ANSWER_WIDTH)),
+        ("changes", json!(changes::in_brief(changes, status.repository.as_deref()).map(|it| inert(&it)))),
+    ];
+    let ticks = [(Tick::Land, status.commit.is_some()), (Tick::Again, true), (Tick::Undo, changes::can_undo(changes))];
+    for (tick, applies) in ticks {
+        if applies {
+            entries.push((tick.name(), json!(false)));
+        }
+    }
+    entries.extend([
+        ("cost_usd", json!(status.cost_usd)),
         ("iterations", json!(status.iteration)),
         ("duration_seconds", json!((finished - status.started_at).num_seconds())),
-        ("cost_usd", json!(status.cost_usd)),
         ("agent", json!(status.agent)),
+        ("loop", json!(status.id)),
         ("branch", json!(changes.branch.as_ref().map(|branch| &branch.name))),
         ("started", json!(local(status.started_at))),
         ("finished", json!(local(finished))),
-    ])
+    ]);
+    front_matter::write(entries)
+}
+
+fn without_promise(state: &Loop) -> String {
+    let is_promise = |line: &&str| line.trim().starts_with("<promise>") && line.trim().ends_with("</promise>");
+    state.handover.answer.lines().filter(|line| !is_promise(line)).join("\n")
 }
 
 fn summary(state: &Loop, status: &StatusFile, note: Option<&str>) -> String {
@@ -104,8 +121,7 @@ fn answer(state: &Loop, vault: &Path) -> String {
             .all(|part| matches!(part, Component::Normal(_)))
             .then(|| format!("../../{}", inside.display()))
     };
-    let is_promise = |line: &&str| line.trim().starts_with("<promise>") && line.trim().ends_with("</promise>");
-    match readable(&state.handover.answer.lines().filter(|line| !is_promise(line)).join("\n"), &locate) {
+    match readable(&without_promise(state), &locate) {
         answer if answer.is_empty() => answer,
         answer => format!("## Answer\n\n{answer}\n"),
     }

@@ -92,7 +92,8 @@ fn patch(user: &Git, base: &str, tip: &str, secrets: &Secrets) -> Result<String>
     }
     let args = diff.into_iter().chain(["--patch", "--unified=2", "--"]).chain(paths.iter().map(String::as_str));
     let patch = git.run(&args.collect_vec())?;
-    let lines = patch.lines().filter(|line| !["diff --git ", "index "].iter().any(|head| line.starts_with(head)));
+    let needless = ["diff --git ", "index ", "new file mode 100644", "deleted file mode "];
+    let lines = patch.lines().filter(|line| !needless.iter().any(|head| line.starts_with(head)));
     let mut bytes = 0;
     let fits = |line: &&str| {
         bytes += line.len() + 1;

@@ -78,7 +78,8 @@ impl<'a> Replica<'a> {
     /// It is not confined, since no agent has been here, and the files of LFS or a partial clone may need a login.
     pub fn check_out(&self) -> Result<Vec<PathBuf>> {
         let git = self.user.moved_to(&self.top).online().config("lfs.storage", self.lfs_storage());
-        git.run(&["reset", "--hard", "--quiet", "--no-recurse-submodules"])?;
+        // With 0, a worker for each core writes the files.
+        git.config("checkout.workers", "0").run(&["reset", "--hard", "--quiet", "--no-recurse-submodules"])?;
         let Some(hooks) = self.hooks_in_tree() else { return Ok(Vec::new()) };
         copy_missing(&self.user.folder().join(&hooks), &files::beneath(&self.top, &hooks)?)
     }

@@ -33,7 +33,11 @@ fn work_lands_the_checkout_follows_and_the_branch_goes() {
     t.note("one", "").note("two", "").until_idle().succeeds();
     put(&code.join("file.txt"), b"mine\n");
     assert_has(t.read("Ralph_State/Dashboard.md"), "## To land (2)");
+    let top = "answer: I did two.\nchanges: 1 file, +1 −0, for main in code\nland: false\nagain: false\nundo: false\n";
+    assert_has(report(&t, "two"), top);
+    let _watcher = t.watch();
     t.ralph(&["land", "one", "two"]).succeeds();
+    wait_until("the dashboard", || t.read("Ralph_State/Dashboard.md").matches("succeeded · landed").count() == 2);
 
     assert_eq!(files(&t, &code), "file.txt one two");
     assert_eq!(sh(&t, &code, "cat one two file.txt; git branch; git status -s"), "one\ntwo\nmine\n* main\n M file.txt");
@@ -337,4 +341,14 @@ fn a_checkout_that_was_half_moved_is_taken_back_but_for_what_the_user_has_done_s
     assert_eq!(sh(&t, &code, "cat b file.txt; git status -s; rm b"), "mine\nfirst\n?? b");
     t.ralph(&["land", "one"]).succeeds();
     assert_eq!(sh(&t, &code, "ls; git status -s"), "a\nb\nfile.txt\nz.slow");
+}
+
+#[test]
+fn a_success_with_a_doubt_and_no_branch_leads_the_dashboard_until_it_is_decided() {
+    let (t, _) = with_repository("promise");
+    t.note("idle", "").until_idle().succeeds();
+    assert_has(t.read("Ralph_State/Dashboard.md"), "## Done, with doubts (1)");
+    assert_eq!(t.overview()["doubted"][0]["id"], t.id("idle"));
+    t.ralph(&["tell", "idle", "Do something"]).succeeds();
+    assert!(t.overview()["doubted"].is_null());
 }
