@@ -14,10 +14,12 @@ use super::target::{self, Location, LoopName};
 use super::watch;
 use crate::engine::VaultState;
 use crate::machine::local;
+use crate::note::VaultPath;
 use crate::process::Waker;
 use crate::text::{self, one_line};
 use crate::vault::dashboard::{Listed, LiveLoop, Overview, Scheduled};
 use crate::vault::layout::{INBOX, STATE, in_inbox};
+use crate::vault::status::StatusFile;
 use crate::watcher::{self, Events, Root};
 
 const LISTED: usize = 10;
@@ -96,6 +98,7 @@ impl Status {
             Some(only) => {
                 overview.loops.retain(|live| live.status.id == only.id);
                 overview.to_land.clear();
+                overview.doubted.clear();
                 overview.requests.retain(|request| request.task.contains(&format!("_{}_", only.id)));
                 Vec::from_iter(only.status.is_final().then_some(only))
             }
@@ -122,14 +125,9 @@ impl Status {
         for paused in &overview.paused {
             writeln!(text, "{}.", one_line(&paused.reason, 500))?;
         }
-        if !overview.to_land.is_empty() {
-            let heading = format!("To land: `ralph land`, `tell` or `undo` ({})", overview.to_land.len());
-            writeln!(text, "\n{}", paint(BOLD, &heading))?;
-        }
-        for status in overview.to_land.iter().take(if self.all { usize::MAX } else { LISTED }) {
-            let assurance = status.assurance().unwrap_or("no proof".into());
-            writeln!(text, "  {}: {}", status.id, paint(DIM, &assurance))?;
-        }
+        self.section(&mut text, "Needs you: `ralph approve` or `ralph reject`", &overview.requests)?;
+        self.decisions(&mut text, "Done, with doubts: `ralph tell` or `undo`", &overview.doubted)?;
+        self.decisions(&mut text, "To land: `ralph land`, `tell` or `undo`", &overview.to_land)?;
         let width = overview.loops.iter().map(|live| live.status.id.len()).max().unwrap_or(0);
         writeln!(text, "{}", if overview.loops.is_empty() { "\nNo loop is active." } else { "" })?;
         for LiveLoop { status, last_said, .. } in &overview.loops {
@@ -144,13 +142,18 @@ impl Status {
                 writeln!(text, "  {}", paint(DIM, &one_line(detail, 400)))?;
             }
         }
-        self.section(&mut text, "Needs you: `ralph approve` or `ralph reject`", &overview.requests)?;
         self.section(&mut text, "Queued", &overview.queued)?;
         self.section(&mut text, "Scheduled", &Vec::from_iter(overview.scheduled.iter().map(Scheduled::listed)))?;
         self.section(&mut text, "Held", &overview.held)?;
         self.section(&mut text, "Ignored", &overview.ignored)?;
         self.section(&mut text, "Warnings", &overview.warnings)?;
         Ok(text)
+    }
+
+    fn decisions(&self, text: &mut String, heading: &str, ended: &[StatusFile]) -> std::fmt::Result {
+        let listed =
+            |status: &StatusFile| Listed { task: VaultPath::new(status.id.as_str()), reason: status.assurance() };
+        self.section(text, heading, &Vec::from_iter(ended.iter().map(listed)))
     }
 
     fn section(&self, text: &mut String, heading: &str, items: &[Listed]) -> std::fmt::Result {

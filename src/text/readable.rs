@@ -110,7 +110,7 @@ impl<'a> Writer<'a> {
 /// A `!` at the end would make an embed of a link that follows, and Dataview reads `key:: value`.
 fn prose(text: &str) -> String {
     let text = escape(text).replace("::", ":\u{200b}:");
-    text.strip_suffix('!').map_or(text.clone(), |text| format!("{text}!\u{200b}"))
+    if text.ends_with('!') { text + "\u{200b}" } else { text }
 }
 
 /// The text with `first` before its first line, and `rest` before each other.

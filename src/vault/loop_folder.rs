@@ -96,7 +96,8 @@ impl Vault {
         match status::edit(&content.bytes, current) {
             Ok(edit) => found.edits.extend(edit),
             Err(_) if content.is_being_written => {
-                (found.status, found.is_being_written) = (StatusOnDisk::BeingWritten, true);
+                found.status = StatusOnDisk::BeingWritten;
+                found.is_being_written = true;
                 return Ok(());
             }
             Err(fault) => {

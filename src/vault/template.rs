@@ -23,7 +23,9 @@ impl Vault {
                 && !self.exists(&path)?
             {
                 self.make_folder(name::parent(&path))?;
-                added.extend(self.create(&path, file.contents())?.then_some(path));
+                if self.create(&path, file.contents())? {
+                    added.push(path);
+                }
             }
         }
         added.sort();

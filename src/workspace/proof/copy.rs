@@ -13,6 +13,7 @@ use ignore::WalkBuilder;
 
 use super::Content;
 use crate::log::OrLog;
+use crate::workspace::files::remove;
 
 const GIB: u64 = 1 << 30;
 const MOST_BYTES: u64 = 8 * GIB;
@@ -126,14 +127,6 @@ fn link_neighbours(real: &Path, mirror: &Path) -> Result<()> {
         }
     }
     Ok(())
-}
-
-fn remove(path: &Path) -> Result<()> {
-    match path.symlink_metadata() {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        Ok(metadata) if metadata.is_dir() => Ok(fs_err::remove_dir_all(path)?),
-        _ => Ok(fs_err::remove_file(path)?),
-    }
 }
 
 fn is_folder(entry: &ignore::DirEntry) -> bool {

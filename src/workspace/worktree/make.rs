@@ -9,6 +9,7 @@ use itertools::Itertools;
 use super::files::{self, copy_missing};
 use super::replica::{self, Replica};
 use super::{Checkout, Record, Submodule, branch, reference};
+use crate::git::Git;
 use crate::machine::outcome::Start;
 
 /// What a linked worktree's git folder knows of the work in hand.
@@ -139,12 +140,9 @@ impl Checkout<'_> {
         let name = linked.file_name().unwrap_or_default().to_string_lossy();
         let head = if linked.exists() { self.user.resolve(&format!("worktrees/{name}/HEAD"))? } else { None };
         let Some(head) = head else { return git.run(&["read-tree", "HEAD"]).map(drop) };
+        // With a new time, the index would vouch for files that were changed in the instant it was written.
         for name in WORK_IN_HAND.into_iter().filter(|name| !linked.join(name).is_symlink()) {
-            copy_missing(&linked.join(name), &draft.join(name))?;
-        }
-        // Without a time of its own, the index would vouch for files that were changed in the instant it was written.
-        if let Ok(modified) = linked.join("index").metadata().and_then(|it| it.modified()) {
-            fs_err::File::open(draft.join("index"))?.file().set_modified(modified)?;
+            files::copy_with_time(&linked.join(name), &draft.join(name))?;
         }
         if head != tip {
             fs_err::write(draft.join("HEAD"), format!("{head}\n"))?;
@@ -152,7 +150,7 @@ impl Checkout<'_> {
         Ok(())
     }
 
-    pub(super) fn user_in(&self, path: &Path) -> crate::git::Git<'_> {
+    pub(super) fn user_in(&self, path: &Path) -> Git<'_> {
         self.user.moved_to(self.worktree.repository.join(path))
     }
 }

@@ -9,7 +9,6 @@
 
 mod audit;
 mod branch;
-mod files;
 mod finish;
 pub mod kept;
 pub mod landing;
@@ -36,6 +35,7 @@ pub use leftovers::Secrets;
 pub use mask::Mask;
 pub use replica::borrowed_folders;
 
+use super::files;
 use crate::git::{Confine, Git};
 use crate::machine::outcome::Start;
 use crate::process::Signals;

@@ -53,11 +53,8 @@ pub fn take(repository: &Path, secrets: &Secrets) -> Result<Snapshot> {
     let head = user.resolve("HEAD")?;
     let folder = tempfile::tempdir()?;
     let index = folder.path().join("index");
-    let users_index = replica::git_dir(repository)?.join("index");
-    if !files::copy_missing(&users_index, &index)?.is_empty() {
-        // Git trusts an entry's times only if they are older than the index.
-        fs_err::File::open(&index)?.file().set_modified(fs_err::metadata(users_index)?.modified()?)?;
-    }
+    // Git trusts an entry's times only if they are older than the index.
+    files::copy_with_time(&replica::git_dir(repository)?.join("index"), &index)?;
     let git = user.clone().env("GIT_INDEX_FILE", &index).config("core.splitIndex", "false");
 
     let changes = leftovers::changes(&git)?;

@@ -61,7 +61,15 @@ pub fn copy_missing(from: &Path, to: &Path) -> Result<Vec<PathBuf>> {
     Ok(if is_new && exists(to) { vec![to.into()] } else { made })
 }
 
-/// The text of a file that need not exist.
+/// The same, and a copy that is new gets the original's time.
+pub fn copy_with_time(from: &Path, to: &Path) -> Result<()> {
+    if copy_missing(from, to)? == [to] {
+        fs_err::File::open(to)?.file().set_modified(fs_err::metadata(from)?.modified()?)?;
+    }
+    Ok(())
+}
+
+/// The bytes of a file that need not exist.
 pub fn read_if_there(path: &Path) -> Result<Vec<u8>> {
     match fs_err::read(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
