@@ -121,7 +121,7 @@ impl World {
         let task = self.witness.task_of(id).unwrap();
         let (conflicts, breaks) = match self.supervisors.script {
             Some(_) => (self.repository.conflicting.contains(&task), self.repository.breaking.contains(&task)),
-            None => (self.one_in(5), self.one_in(5)),
+            None => (self.one_in(4), self.one_in(3)),
         };
         let repository = &mut self.repository;
         if !repository.merges.contains_key(&(onto, work)) {
