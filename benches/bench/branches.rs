@@ -1,6 +1,11 @@
 //! Worktrees and landing, beside the git commands that a person would type.
 
+use std::ffi::OsString;
 use std::fs;
+
+use ralph::process::Signals;
+use ralph::sandbox::Protect;
+use ralph::workspace::worktree::{Checkout, Secrets, Worktree};
 
 use crate::stage::{Stage, pause};
 use crate::stand_in::now;
@@ -44,6 +49,23 @@ fn shell(stage: &Stage, script: &str) -> f64 {
     now() - began
 }
 
+/// As a loop does it, which includes the search for work that no commit has.
+fn made_and_removed(stage: &Stage, signals: &Signals, branch: String) -> f64 {
+    let worktree = Worktree { repository: stage.path("code"), path: stage.path("own"), branch, ..Worktree::default() };
+    let unconfined = |words: &[OsString]| {
+        let mut command = stage.command(&words[0]);
+        command.args(&words[1..]);
+        Ok(command)
+    };
+    let began = now();
+    let checkout =
+        Checkout::of(&worktree, signals, &unconfined, Secrets::of(&Protect::default(), &worktree.path).unwrap());
+    checkout.make().unwrap();
+    checkout.finish("Left over", &stage.path("kept"), &stage.path("memo")).unwrap();
+    assert!(!worktree.path.exists());
+    now() - began
+}
+
 pub fn worktree() {
     let stage = with_repository(20_000);
     let one_loop = |name: String, keys: &str| {
@@ -55,10 +77,14 @@ pub fn worktree() {
     };
     let config = stage.path("home/.config/ralph/config.yaml");
     let usual = fs::read_to_string(&config).unwrap();
-    let (mut gits, mut bare, mut recorded) = (Vec::new(), Vec::new(), Vec::new());
+    let signals = Signals::install().unwrap();
+    signals.set_idle(true);
+    let [mut gits, mut owns, mut bare, mut recorded] = [const { Vec::new() }; 4];
     for round in 0..9 {
         rustix::fs::sync();
         gits.push(shell(&stage, &format!("git worktree add -qb b{round} ../linked; git worktree remove ../linked")));
+        rustix::fs::sync();
+        owns.push(made_and_removed(&stage, &signals, format!("ralph/own{round}")));
         fs::write(&config, format!("{usual}defaults: {{checkpoints: false}}\n")).unwrap();
         bare.push(one_loop(format!("bare{round}"), ""));
         fs::write(&config, &usual).unwrap();
@@ -66,6 +92,7 @@ pub fn worktree() {
     }
     Table::new("A worktree of 20,000 files, made and removed, ms")
         .row("git worktree add, and remove", &gits)
+        .row("Ralph's (target: within a tenth)", &owns)
         .row("a whole loop that adds a file, without checkpoints", &bare)
         .row("  with them", &recorded);
 }

@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use ignore::{WalkBuilder, WalkState};
 
 /// Whether it is a folder, and no link to one.
 pub fn is_folder(path: &Path) -> bool {
@@ -85,6 +86,22 @@ pub fn unlock(top: &Path) -> Result<()> {
         }
         Ok(true)
     })
+}
+
+/// Deletes a large folder, on all cores.
+pub fn remove_tree(top: &Path) -> Result<()> {
+    if is_folder(top) {
+        WalkBuilder::new(top).standard_filters(false).build_parallel().run(|| {
+            Box::new(|entry| {
+                let is_dealt_with = entry.is_ok_and(|entry| {
+                    entry.file_type().is_some_and(|kind| kind.is_dir()) || std::fs::remove_file(entry.path()).is_ok()
+                });
+                // `remove` gets past a read-only folder, and reports any other fault.
+                if is_dealt_with { WalkState::Continue } else { WalkState::Quit }
+            })
+        });
+    }
+    remove(top)
 }
 
 /// Deletes a file or a folder. What is absent is no error.

@@ -121,7 +121,7 @@ impl<'a> Checkout<'a> {
     /// Sets the marker, and deletes whatever there is of the worktree.
     fn clear(&self) -> Result<()> {
         crate::disk::write_atomically(&self.worktree.marker(), "")?;
-        files::remove(&self.worktree.path)?;
+        files::remove_tree(&self.worktree.path)?;
         self.unlink()
     }
 
