@@ -30,6 +30,19 @@ pub fn readable(markdown: &str, locate: Locate) -> String {
     inert(writer.texts.concat().trim())
 }
 
+/// Its words alone, for a property. Some readers take properties for markdown, so none may be left.
+pub fn words(markdown: &str) -> String {
+    let word = |event| match event {
+        Event::Text(text) | Event::Code(text) => text.into_string(),
+        Event::End(TagEnd::Paragraph | TagEnd::Item | TagEnd::Heading(_)) | Event::SoftBreak | Event::HardBreak => {
+            " ".into()
+        }
+        _ => String::new(),
+    };
+    let words: String = Parser::new(markdown).map(word).collect();
+    words.replace('<', "‹").replace('[', "(").replace(']', ")").replace('`', "'")
+}
+
 impl<'a> Writer<'a> {
     fn take(&mut self, event: Event<'a>) {
         let is_verbatim = matches!(self.open.last(), Some(Tag::CodeBlock(_) | Tag::HtmlBlock));
@@ -141,6 +154,12 @@ mod tests {
             | a | b |\n|---|---|\n| 1 | [site](<https://example.com/a>) |";
         assert_eq!(shown(same), same);
         assert_eq!(shown("![plot](my%20plot.png) [x](obsidian://run)"), "[plot](../my%20plot.png) x (obsidian://run)");
+    }
+
+    #[test]
+    fn a_property_has_only_words() {
+        let answer = "**Done**, in `a.rs`.\n\n- ![plot](https://e.test/p.png)<img src=x>\n- `![[Note]] <img>`";
+        assert_eq!(words(answer).trim(), "Done, in a.rs. plot !((Note)) ‹img>");
     }
 
     const PIECES: [&str; 34] = [

@@ -17,7 +17,7 @@ use crate::machine::slot::Place;
 use crate::machine::{Loop, Status, Time};
 use crate::note::front_matter;
 use crate::text::markdown::{inert, inline, link};
-use crate::text::readable::{prefixed, readable};
+use crate::text::readable::{prefixed, readable, words};
 use crate::text::{self, count};
 
 const RUNS_SHOWN: usize = 200;
@@ -56,7 +56,7 @@ fn properties(state: &Loop, status: &StatusFile, changes: &Changes) -> String {
         ("status", json!(status.status)),
         ("proof", json!(status.proof)),
         ("doubts", json!(status.doubts.iter().map(|doubt| inert(doubt)).collect_vec())),
-        ("answer", line(&without_promise(state), ANSWER_WIDTH)),
+        ("answer", line(&words(&without_promise(state)), ANSWER_WIDTH)),
         ("changes", json!(changes::in_brief(changes, status.repository.as_deref()).map(|it| inert(&it)))),
     ];
     let ticks = [(Tick::Land, status.commit.is_some()), (Tick::Again, true), (Tick::Undo, changes::can_undo(changes))];

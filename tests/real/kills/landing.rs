@@ -34,6 +34,11 @@ fn restore(t: &Test) {
     shell(t, &format!("{copy}; git -C code status"));
 }
 
+/// A git that outlives Ralph keeps the landing's turn.
+fn await_git(t: &Test) {
+    shell(t, "for turn in home/.local/state/ralph/landings/*; do [ ! -e $turn ] || flock $turn true; done");
+}
+
 /// The target's tree and length, and the checkout's files, index and locks.
 fn picture(t: &Test) -> String {
     let git = "git rev-parse main^{tree}; git rev-list --count main; git --no-optional-locks status --short";
@@ -57,7 +62,7 @@ impl Witness {
     /// Only a git that dies with Ralph leaves the checkout to the next landing.
     #[track_caller]
     fn check(&self, t: &Test, fault: &str, is_checkout_whole: bool) {
-        wait_until("git to exit", || processes("--ff-only").is_empty());
+        await_git(t);
         let part = |picture: &str| picture.lines().take(if is_checkout_whole { usize::MAX } else { 2 }).collect();
         let [left, before, after]: [String; 3] = [&picture(t), &self.before, &self.after].map(|it| part(it));
         assert!(left == before || left == after, "{fault} has left:\n{}", picture(t));
@@ -181,7 +186,7 @@ fn storm(rng: &mut Rng, signs: bool) -> u64 {
         landing.signal(Signal::KILL);
         others.into_iter().for_each(|pid| _ = kill_process(pid, Signal::KILL));
         kills += u64::from(landing.finish().code.is_none());
-        wait_until("git to exit", || processes("--ff-only").is_empty());
+        await_git(&t);
         // The user can commit only while the checkout is whole.
         if rng.bool() && shell(&t, "cd code; git status -s; find .git -name '*.lock'") == "?? untracked" {
             own_commits += 1;
