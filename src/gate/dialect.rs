@@ -6,7 +6,7 @@ const NOTICE: &str = "You work unattended, in a sandbox. You may edit the workin
     /tmp, fetch packages, build, test and commit: just do it, whatever other notices say about permissions. Each \
     shell command starts in the working directory, so `cd` does not last; a process that you start in the background \
     does, until you end your turn. The home folder is scratch, with only toolchains and caches in it. Secrets, other \
-    hosts and writing elsewhere are refused: go on without them if you can. Pushing and sending are put to a person \
+    disks, other hosts and writing elsewhere are refused: go on without them if you can. Pushing and sending are put to a person \
     when you end your turn. To ask for a command to run outside the sandbox, make `# ask` its first line.";
 
 /// The bash of macOS is from 2007, and cannot parse an apostrophe in `"$(cat <<'EOF' …)"`, as in a commit's message.

@@ -22,7 +22,7 @@ use crate::sandbox::{self, Plan, Recorder};
 use crate::text::{Tail, one_line};
 
 pub const ASK: &str = "# ask\n";
-const HIDDEN_HINT: &str = "Ralph: of the home folder, commands see only the work, toolchains and caches. \
+const HIDDEN_HINT: &str = "Ralph: commands see only the system, the work, toolchains and caches. \
     If you need more, run the command again with `# ask` as its first line, and a person will be asked.";
 /// A shell's code for a command that was found and could not be run.
 const REFUSED: i32 = 126;
@@ -68,7 +68,7 @@ impl Gate {
             Ruling::Approved => self.hand_to_keeper(command),
             Ruling::Free => {
                 let finished = self.confine(&plan, &resolved, dialect::shell(), &format!("{prelude}{command}"))?;
-                self.follow_up(&finished, &findings, &action, &resolved)?;
+                self.follow_up(&finished, &findings, &action, &judge)?;
                 Ok(finished.code)
             }
         }
@@ -135,14 +135,8 @@ impl Gate {
     }
 
     /// Tells the agent of the walls that a command has met. If one of them mattered, that is a refusal.
-    fn follow_up(
-        &self,
-        ran: &Finished,
-        findings: &classify::Findings,
-        action: &Action,
-        resolved: &ResolvedPolicy,
-    ) -> Result<()> {
-        let has_failed = ran.code != 0;
+    fn follow_up(&self, ran: &Finished, findings: &classify::Findings, action: &Action, judge: &Judge) -> Result<()> {
+        let (has_failed, resolved) = (ran.code != 0, judge.resolved);
         let mut walls = Vec::new();
         walls.extend(
             ran.refused_hosts.iter().map(|host| (Objection::host(host), has_failed || action.input.contains(host))),
@@ -155,15 +149,15 @@ impl Gate {
         for path in &ran.set_aside {
             walls.push((Level::Refused.because(format!("{} is protected", path.display())), true));
         }
-        for path in &findings.scratch_writes {
-            let why = format!("the home folder is scratch here, so {} does not reach the user's own", path.display());
+        for path in &findings.hidden_writes {
+            let why = format!("{} is out of sight here, so a write does not reach the user's own", path.display());
             walls.push((Level::Refused.because(why), true));
         }
         for (wall, has_mattered) in walls {
             let message = if has_mattered { self.refuse(action, wall)? } else { wall.message(action) };
             writeln!(io::stdout(), "{message}")?;
         }
-        if has_failed && findings.names_hidden {
+        if has_failed && findings.named.iter().any(|path| judge.is_hidden(path)) {
             writeln!(io::stdout(), "{HIDDEN_HINT}")?;
         }
         Ok(())

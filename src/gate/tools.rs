@@ -153,6 +153,12 @@ impl Judge<'_> {
         })
     }
 
+    /// Whether commands find nothing of the user's there, in the home folder or on another disk.
+    pub fn is_hidden(&self, path: &Path) -> bool {
+        let path = real(path);
+        self.plan.omits(&path) || (path.starts_with(&self.resolved.home) && !self.plan.shows(&path))
+    }
+
     fn is_temporary(&self, path: &Path) -> bool {
         self.cli.is_some() && self.plan.is_temporary(path)
     }
@@ -162,7 +168,7 @@ impl Judge<'_> {
         // To a file tool, `/proc` shows the CLI's own keys.
         let is_in_sight = (self.plan.shows(&target) && !target.starts_with("/proc")) || self.is_temporary(&target);
         let out_of_sight = || {
-            let why = "is out of sight: of the home folder, this task sees only its work, toolchains and caches";
+            let why = "is out of sight: this task sees only the system, its work, toolchains and caches";
             Level::Refused.because(format!("{} {why}", path.display()))
         };
         self.secret(path).or_else(|| (!is_in_sight).then(out_of_sight))

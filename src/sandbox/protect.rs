@@ -88,7 +88,7 @@ pub struct Protect {
     pub run: Vec<String>,
     /// The hosts that commands reach: `host`, `*.domain` or `localhost:PORT`. It replaces the default.
     pub except_hosts: Vec<String>,
-    /// Files and folders of the home folder that agents may read.
+    /// More files and folders that agents may read.
     pub except_paths: Vec<String>,
     /// Variables that commands get, beside those that builds need. A name may end in `*`.
     pub except_env: Vec<String>,

@@ -26,10 +26,10 @@ const NESTING: u8 = 4;
 #[derive(Default)]
 pub struct Findings {
     pub objections: Vec<Objection>,
-    /// Paths in the home folder that it writes, which will only reach scratch.
-    pub scratch_writes: Vec<PathBuf>,
-    /// It names a part of the home folder that is out of sight.
-    pub names_hidden: bool,
+    /// Paths out of sight that it writes. At most, that reaches scratch.
+    pub hidden_writes: Vec<PathBuf>,
+    /// Its operands, taken as paths. If it fails, one that is out of sight may be why.
+    pub named: Vec<PathBuf>,
 }
 
 struct Classifier<'a> {
@@ -95,13 +95,12 @@ impl Classifier<'_> {
         for path in written.filter(|path| !path.starts_with("/dev/")) {
             let path = self.locate(path);
             self.findings.objections.extend(self.judge.protected(&path)?);
-            if self.is_hidden(&path) && !matches!(program, "mkdir" | "rm") {
-                self.findings.scratch_writes.push(path);
+            if self.judge.is_hidden(&path) && !matches!(program, "mkdir" | "rm") {
+                self.findings.hidden_writes.push(path);
             }
         }
-        let is_from_the_top = |word: &&&str| word.starts_with(['/', '~', '$']) || word.starts_with("..");
-        self.findings.names_hidden |=
-            operands.iter().filter(is_from_the_top).any(|it| self.is_hidden(&self.locate(it)));
+        let named: Vec<_> = operands.iter().map(|operand| self.locate(operand)).collect();
+        self.findings.named.extend(named);
         Ok(())
     }
 
@@ -128,11 +127,6 @@ impl Classifier<'_> {
 
     fn locate(&self, path: &str) -> PathBuf {
         self.judge.resolved.locate(&self.folder, path)
-    }
-
-    fn is_hidden(&self, path: &Path) -> bool {
-        let path = real(path);
-        path.starts_with(&self.judge.resolved.home) && !self.judge.plan.shows(&path)
     }
 
     /// Whether removing this takes the whole of the work, the notes or the history.

@@ -16,6 +16,8 @@ use crate::sandbox::system;
 /// Dotfile managers put links this deep into a CLI's folder.
 const LINK_DEPTH: usize = 2;
 const IMPORTS: usize = 100;
+/// The way to the name server can lead anywhere: under WSL, into `/mnt`.
+const NETWORK: [&str; 3] = ["/etc/resolv.conf", "/var/run", "/var/lib/sss"];
 /// Where a CLI keeps its login on macOS.
 const KEYCHAINS: &str = "Library/Keychains";
 
@@ -62,7 +64,7 @@ impl Plan {
         let mut shown: Vec<_> = needs.homes.iter().flat_map(|home| with_link_targets(home)).collect();
         shown.extend(argv.first().into_iter().flat_map(|program| toolchains::of_program(program, &resolved.home)));
         shown.extend(argv.iter().chain(&needs.readable).chain(&instructions).filter(is_trusted).cloned());
-        plan.show_all(shown);
+        plan.show_all(shown.into_iter().chain(NETWORK.map(PathBuf::from)));
         for file in needs.readable.iter().filter(|file| self.masks(file) && !file.is_symlink()) {
             plan.rules.insert(file.clone(), Rule::Read);
         }

@@ -21,6 +21,7 @@ impl Plan {
         plan.replace("/tmp".as_ref(), plan.temporary())?;
         plan.rules.insert(system::HOST_FOLDER.into(), Rule::Hide);
         plan.hide_home(resolved)?;
+        plan.omit_all_but_the_system()?;
 
         let mut open = resolved.open.clone();
         open.sort();

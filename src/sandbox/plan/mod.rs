@@ -4,6 +4,7 @@ mod cli;
 mod commands;
 mod dependencies;
 mod home;
+mod host;
 pub mod redact;
 mod repository;
 mod secrets;
@@ -36,8 +37,10 @@ pub enum Rule {
     StandIn(PathBuf),
     /// A link to another folder is put there.
     Link(PathBuf),
-    /// An empty folder takes its place.
+    /// It holds secrets, and an empty folder takes its place.
     Hide,
+    /// It is not known to be needed, and an empty folder takes its place.
+    Omit,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -125,6 +128,10 @@ impl Plan {
         matches!(self.rule_at(path).1, Rule::Write | Rule::Copy(_))
     }
 
+    pub fn omits(&self, path: &Path) -> bool {
+        *self.rule_at(path).1 == Rule::Omit
+    }
+
     /// Whether the path lies in the loop's own `/tmp`.
     pub fn is_temporary(&self, path: &Path) -> bool {
         *self.rule_at(path).1 == Rule::Scratch(self.temporary()) || self.is_in_tmpdir(path)
@@ -143,7 +150,7 @@ impl Plan {
     /// Lets something be read that would be out of sight, by its name and by where that leads.
     fn show(&mut self, path: &Path) {
         for path in [path.to_owned(), real(path)] {
-            if !self.shows(&path) && !self.rules.contains_key(&path) && path.exists() {
+            if !self.shows(&path) && matches!(self.rules.get(&path), None | Some(Rule::Omit)) && path.exists() {
                 self.rules.insert(path, Rule::Read);
             }
         }

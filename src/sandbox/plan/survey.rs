@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 
-use super::Plan;
+use super::{Plan, host};
 use crate::log::OrLog;
 use crate::sandbox::policy::{ResolvedPolicy, real};
 
@@ -40,6 +40,7 @@ impl Survey {
         }
         let named = resolved.secret.named.iter().filter(|path| !resolved.is_in_worktree(path));
         survey.secret.extend(named.filter(|path| resolved.secret.cover(path)).map(|path| real(path)));
+        survey.secret.extend(host::private_settings().iter().map(|path| real(path)).filter(|it| !plan.opens(it)));
         let has_content = |path: &PathBuf| path.metadata().is_ok_and(|it| it.is_dir() || it.len() > 0);
         survey.secret = survey.secret.into_iter().filter(|it| plan.shows(it) && has_content(it)).unique().collect();
         survey

@@ -73,15 +73,15 @@ pub fn command(plan: &Plan) -> Command {
             Rule::Write => ("--bind-try", path.as_path()),
             Rule::Scratch(source) | Rule::Copy(source) => ("--bind", source.as_path()),
             Rule::StandIn(source) if path.is_file() => ("--ro-bind", source.as_path()),
-            Rule::Hide if path.is_dir() => {
+            Rule::Hide | Rule::Omit if path.is_dir() => {
                 command.arg("--tmpfs").arg(path);
                 continue;
             }
-            Rule::Hide | Rule::StandIn(_) | Rule::Link(_) => continue,
+            Rule::Hide | Rule::Omit | Rule::StandIn(_) | Rule::Link(_) => continue,
         };
         command.arg(how).args([source, path]);
     }
-    for (path, _) in plan.rules.iter().filter(|(path, rule)| **rule == Rule::Hide && path.is_dir()) {
+    for (path, _) in plan.rules.iter().filter(|(path, rule)| matches!(rule, Rule::Hide | Rule::Omit) && path.is_dir()) {
         command.arg("--remount-ro").arg(path);
     }
     if plan.purpose == Purpose::Commands {

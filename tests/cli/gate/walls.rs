@@ -39,6 +39,38 @@ fn the_home_folder_and_the_environment_show_only_what_is_needed_or_named() {
 }
 
 #[test]
+fn outside_the_home_folder_only_the_system_toolchains_and_what_is_named_are_seen() {
+    let disk = tempfile::tempdir_in("/var/tmp").unwrap();
+    let at = |name: &str| disk.path().join(name).display().to_string();
+    let script = format!(
+        "cat {other} >&2; run 'grep -rh . {}; tool; grep -c ^root: /etc/passwd /etc/shadow; cat {other}'; promise",
+        at(""),
+        other = at("other/notes.txt")
+    );
+    let Some(test) = sandboxed(&script) else { return };
+    for (file, text) in [
+        ("other/notes.txt", "hunter2"),
+        ("work/plan.txt", "the work"),
+        ("data/table", "a table"),
+        ("libs/libfast.txt", "a library"),
+        ("tool/lib/words", "a toolchain"),
+        ("tool/bin/tool", &format!("#!/bin/sh\necho it is $(cat {})", at("tool/lib/words"))),
+    ] {
+        put(at(file).as_ref(), text.as_bytes());
+    }
+    test.command("chmod").arg("+x").arg(at("tool/bin/tool")).status().unwrap();
+    std::os::unix::fs::symlink(at("tool/bin/tool"), test.outside("bin/tool")).unwrap();
+    let test = test.config(&format!("workdirs: [{}]\nprotect: {{except_paths: [{}]}}", at("work"), at("data")));
+    let test = test.env("LD_LIBRARY_PATH", &at("libs"));
+    test.note("task", &format!("workdir: {}", at("work"))).until_idle().succeeds();
+    let seen = output(&test, "task");
+    for shown in ["the work", "a table", "a library", "it is a toolchain", "passwd:1", "see only the system"] {
+        assert_has(&seen, shown);
+    }
+    assert!(!seen.contains("hunter2") && !seen.contains("shadow:1"), "{seen}");
+}
+
+#[test]
 fn a_secret_that_the_loop_made_is_its_own_and_the_users_stay_hidden() {
     let script = "run 'cp .env.example .env; mv app node_modules; grep -r KEY= . --include=.env'; promise";
     let Some(test) = sandboxed(script) else { return };

@@ -101,7 +101,7 @@ impl Profile {
                 self.deny(WRITE, Reach::Itself, path);
             }
             Rule::Scratch(_) if plan.is_temporary(path) => self.share_tmp(path, shared),
-            Rule::Hide | Rule::Scratch(_) | Rule::Copy(_) => self.deny(BOTH, Reach::Below, path),
+            Rule::Hide | Rule::Omit | Rule::Scratch(_) | Rule::Copy(_) => self.deny(BOTH, Reach::Below, path),
             Rule::Link(_) => {}
         }
         if *around == Rule::Write && *rule != Rule::Write && plan.purpose == Purpose::Commands && !path.is_file() {
