@@ -16,9 +16,9 @@ default:
 test *args:
     cargo test "$@"
 
-# The same, with the git filters whose tests are otherwise skipped
-test-with-filters *args: (apt "git-lfs" "git-crypt")
-    cargo test "$@"
+# The same, with the programs whose tests are otherwise skipped
+test-all *args: (apt "bubblewrap" "git-lfs" "git-crypt")
+    RALPH_SKIP_NONE=1 cargo test --no-fail-fast "$@"
 
 # rustfmt, clippy, ruff, mypy and shellcheck
 lint: (apt "shellcheck" "python3-venv" "g++")

@@ -60,6 +60,17 @@ pub fn assert_has(text: impl AsRef<str>, part: &str) {
     assert!(text.as_ref().contains(part), "no `{part}` in:\n{}", text.as_ref());
 }
 
+/// Whether a test has to be skipped, since this command fails. `just test-all` allows no skip.
+#[track_caller]
+pub fn lacks(program: &str, args: &[&str]) -> bool {
+    let works = Command::new(program).args(args).output().is_ok_and(|output| output.status.success());
+    assert!(works || std::env::var_os("RALPH_SKIP_NONE").is_none(), "{program} does not work here");
+    if !works {
+        eprintln!("skipped: {program} does not work here");
+    }
+    !works
+}
+
 impl Test {
     /// A vault made by `ralph init`, whose agent runs `script` in `sh`.
     pub fn new(script: &str) -> Self {

@@ -6,9 +6,7 @@ mod requests;
 mod rulings;
 mod walls;
 
-use std::process::Command;
-
-use crate::support::{Test, put};
+use crate::support::{Test, lacks, put};
 
 /// A vault whose agent runs `script` after `claude.sh`. Without bubblewrap on its PATH, it has no sandbox.
 fn guarded(script: &str) -> Test {
@@ -21,13 +19,8 @@ fn guarded(script: &str) -> Test {
 
 /// The same with a sandbox, if this machine can have one.
 fn sandboxed(script: &str) -> Option<Test> {
-    let probe =
-        Command::new("bwrap").args(["--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true"]).output();
-    if !probe.is_ok_and(|probe| probe.status.success()) {
-        eprintln!("skipped: bubblewrap does not work here");
-        return None;
-    }
-    Some(guarded(script).tools("bwrap bash mkfifo"))
+    let has_sandbox = !lacks("bwrap", &["--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true"]);
+    has_sandbox.then(|| guarded(script).tools("bwrap bash mkfifo"))
 }
 
 /// What the agent and its commands have printed, in the task's live or ended loop.

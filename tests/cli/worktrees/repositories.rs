@@ -1,6 +1,7 @@
 //! All of git works in a worktree, however the user's repository is set up.
 
 use super::*;
+use crate::support::lacks;
 
 const ALL_OF_GIT: &str = include_str!("../../data/all-of-git.sh");
 
@@ -124,16 +125,9 @@ fn the_users_own_linked_worktree_is_a_repository_like_any() {
     assert_eq!(changes(&t, &code, "task"), "A copy\nA side");
 }
 
-/// Plain `cargo test` needs only git; CI has these programs.
-fn lacks(program: &str) -> bool {
-    let is_missing = which::which(program).is_err();
-    assert!(!is_missing || std::env::var_os("CI").is_none(), "{program} is not installed");
-    is_missing
-}
-
 #[test]
 fn large_files_come_from_the_users_store_and_go_into_it() {
-    if lacks("git-lfs") {
+    if lacks("git-lfs", &["version"]) {
         return;
     }
     let (t, code) = with_repository("cat old.bin old.bin >new.bin; promise");
@@ -147,7 +141,7 @@ fn large_files_come_from_the_users_store_and_go_into_it() {
 
 #[test]
 fn git_crypt_shows_plain_text_and_commits_cipher_text() {
-    if lacks("git-crypt") {
+    if lacks("git-crypt", &["--version"]) {
         return;
     }
     let (t, code) = with_repository("grep -q plain a.enc && echo more >>a.enc && promise");
