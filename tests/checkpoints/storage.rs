@@ -29,6 +29,13 @@ fn build_folders_are_known_by_their_marker() {
 }
 
 #[test]
+fn what_python_caches_is_no_change() {
+    let mut rig = Rig::new("mkdir -p old/__pycache__; echo a >old/a.py; echo a >old/__pycache__/a.pyc");
+    rig.iterate("one", "mkdir -p __pycache__; echo b | tee old/a.py old/__pycache__/a.pyc __pycache__/b.pyc");
+    assert_eq!(rig.changes("one"), ["changed old/a.py"]);
+}
+
+#[test]
 fn a_loop_cannot_put_a_folder_out_of_reach_with_a_marker() {
     let mut rig = Rig::new("mkdir Journal; echo a >Journal/a");
     let before = rig.picture();

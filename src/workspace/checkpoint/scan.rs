@@ -50,11 +50,14 @@ impl Visit {
 
 /// Whether a build makes this folder again.
 pub fn is_build_folder(folder: &Path) -> bool {
-    has_marker(folder.ends_with("node_modules"), |marker| folder.join(marker).symlink_metadata().is_ok())
+    let name = folder.file_name().unwrap_or_default().as_encoded_bytes();
+    has_marker(name, |marker| folder.join(marker).symlink_metadata().is_ok())
 }
 
-fn has_marker(is_node_modules: bool, exists: impl Fn(&str) -> bool) -> bool {
-    MARKERS.into_iter().chain(is_node_modules.then_some("../package.json")).any(exists)
+/// Python leaves no marker, but it reserves the name, and uses nothing in there without its source.
+fn has_marker(name: &[u8], exists: impl Fn(&str) -> bool) -> bool {
+    let manifest = (name == b"node_modules").then_some("../package.json");
+    name == b"__pycache__" || MARKERS.into_iter().chain(manifest).any(exists)
 }
 
 /// A file that a sync tool or Ralph is about to rename.
@@ -115,7 +118,7 @@ impl Scan<'_> {
         if path.is_empty() || self.area.is_among_notes(path) || (known.is_some() && !self.heeds_new_markers) {
             return false;
         }
-        has_marker(path::split(path).1 == "node_modules", |marker| match known {
+        has_marker(path::split(path).1, |marker| match known {
             Some(known) if is_listed && !marker.contains('/') => known.entries.contains_key(BStr::new(marker)),
             _ => matches!(tree::stat(folder, marker.as_bytes()), Ok(Some(_))),
         })

@@ -13,17 +13,12 @@ const FILES_LISTED: usize = 20;
 /// Every run of npm leaves this in `/tmp`, with no marker.
 const NODE_CACHE: &str = "node-compile-cache";
 
-/// Whether a build would make this folder again.
-pub fn is_build_output(folder: &Path) -> bool {
-    folder.ends_with("__pycache__") || is_build_folder(folder)
-}
-
 /// Moves the files and links of a folder to the same paths in another, but for build output and what is secured.
 pub(super) fn keep(from: &Path, to: &Path, is_secured: impl Fn(&Path) -> bool) -> Result<()> {
     files::unlock(from)?;
     let mut found = Vec::new();
     files::walk(from, |path, kind| {
-        if is_secured(path) || (kind.is_dir() && is_build_output(&from.join(path))) {
+        if is_secured(path) || (kind.is_dir() && is_build_folder(&from.join(path))) {
             return Ok(false);
         }
         // A repository needs its empty folders.

@@ -8,11 +8,11 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::kept::is_build_output;
 use super::{files, named};
 use crate::git::{Git, entries, path_list};
 use crate::sandbox::policy::ResolvedPolicy;
 use crate::sandbox::{AccessPolicy, Protect};
+use crate::workspace::checkpoint::is_build_folder;
 
 /// Tells the files of a work tree that `protect.read` covers.
 pub struct Secrets(ResolvedPolicy);
@@ -111,7 +111,7 @@ impl Sieve<'_> {
         let mut folders = path.ancestors().skip(1).filter(|folder| folder.file_name().is_some());
         if !files::exists(&on_disk) {
             None
-        } else if change.is_untracked && folders.any(|folder| is_build_output(&self.top.join(folder))) {
+        } else if change.is_untracked && folders.any(|folder| is_build_folder(&self.top.join(folder))) {
             Some(Reason::BuildOutput)
         } else if change.is_new && self.copied.iter().any(|copied| path.starts_with(copied)) {
             Some(Reason::Copied)

@@ -57,7 +57,7 @@ impl Install {
         let mut borrowed = Vec::new();
         for path in worktree.folder.ancestors().flat_map(|folder| self.folders.iter().map(|name| folder.join(name))) {
             let from = worktree.repository.join(&path);
-            if !super::kept::is_build_output(&from) {
+            if !crate::workspace::checkpoint::is_build_folder(&from) {
                 continue;
             }
             let to = files::beneath(&worktree.path, &path)?;
