@@ -1,6 +1,5 @@
 //! `ralph land`
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
@@ -58,9 +57,12 @@ impl Land {
         }
         let mut host = Host::new(&vault_state)?;
         let mut lander = Lander::new(&vault_state, &mut host, self.all);
+        // A report that cannot be written must not hold up the other loops.
+        let mut unanswered = Ok(());
         let (mut have_all_landed, mut has_follow_up) = (true, false);
         for (index, id) in ids.iter().enumerate() {
-            let account = lander.land(id, &ids[index + 1..])?;
+            let landed = lander.land(id, &ids[index + 1..]);
+            let Ok(account) = landed.map_err(|error| unanswered = Err(error)) else { continue };
             have_all_landed &= account.has_landed;
             has_follow_up |= account.has_follow_up;
             say(format!("{id}: {}", account.words))?;
@@ -69,7 +71,7 @@ impl Land {
         if has_follow_up {
             steer::mention_watcher(&vault_state, None)?;
         }
-        Ok(ExitStatus::of(have_all_landed))
+        unanswered.map(|()| ExitStatus::of(have_all_landed))
     }
 
     fn named(&self, vault_state: &VaultState) -> Result<Vec<LoopId>> {
@@ -93,15 +95,24 @@ struct Host {
     turns: PathBuf,
     pool: Pool,
     waker: Waker,
-    /// Of the trials that ended while another was awaited.
-    results: BTreeMap<LoopId, JobResult>,
 }
 
 impl Host {
     fn new(vault_state: &VaultState) -> Result<Self> {
         crate::paths::make_state_home()?;
         let turns = vault_state.store.home().join("landings");
-        Ok(Self { turns, pool: Pool::default(), waker: Waker::new()?, results: BTreeMap::new() })
+        Ok(Self { turns, pool: Pool::default(), waker: Waker::new()? })
+    }
+
+    /// No more than one trial runs at a time.
+    fn await_result(&mut self) -> JobResult {
+        loop {
+            for event in self.pool.wait(&self.waker, None) {
+                if let JobEvent::Ended { outcome, .. } = event {
+                    return outcome.result;
+                }
+            }
+        }
     }
 }
 
@@ -110,32 +121,17 @@ impl Site for Host {
         Ok(Box::new(GitTarget::take(repository, name, &self.turns)?))
     }
 
-    fn start(&mut self, trial: Job) -> Result<()> {
+    fn run(&mut self, trial: Job) -> Result<JobResult> {
         self.pool.offer(&trial.id)?;
         self.pool.start(trial);
-        Ok(())
-    }
-
-    fn await_result(&mut self, trial: &LoopId) -> JobResult {
-        loop {
-            if let Some(result) = self.results.remove(trial) {
-                return result;
-            }
-            for event in self.pool.wait(&self.waker, None) {
-                if let JobEvent::Ended { loop_id, outcome } = event {
-                    self.results.insert(loop_id, outcome.result);
-                }
-            }
-        }
+        Ok(self.await_result())
     }
 
     fn end(&mut self, trial: JobId, worktree: &Path) -> Result<()> {
         let id = trial.loop_id.clone();
-        if !self.results.contains_key(&id) {
-            self.pool.recover(trial);
-            self.pool.end(&id);
-        }
-        self.await_result(&id);
+        self.pool.recover(trial);
+        self.pool.end(&id);
+        self.await_result();
         worktree::remove_with_records(worktree)
     }
 

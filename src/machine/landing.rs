@@ -1,4 +1,7 @@
-//! The way of one loop's work onto its target: merge, try, and only then move.
+//! The way of loops' work onto their target: merge, try, and only then move.
+//!
+//! Loops that wait in a row are merged on top of each other and tried as one **batch**. Whatever goes wrong with a
+//! batch halves it, so only what fails alone is blamed.
 //!
 //! Nothing of it is recorded. The move is the only step that cannot be done again, and a landing that begins anew
 //! after a crash finds the work on the target.
@@ -7,9 +10,14 @@ use super::outcome::Check;
 
 /// How often the work is merged, if the target keeps moving during the check.
 pub const MOST_MERGES: usize = 5;
+const LARGEST_BATCH: usize = 64;
 
-#[derive(Default)]
+/// It lasts from one loop to the next, so that a row of failures is not tried again and again.
 pub struct Landing {
+    /// How many loops the next batch may have.
+    room: usize,
+    /// One of the next so many has failed a batch.
+    suspects: usize,
     overtaken: usize,
 }
 
@@ -29,14 +37,14 @@ pub enum Merge {
     Clean(Candidate),
 }
 
-/// What came of the check and the repository's hook.
+/// What came of the checks and the repository's hook.
 #[derive(Debug)]
 pub enum Trial {
     /// There is neither.
     Needless,
-    Alone(Check),
-    /// The checks of other landings ran at the same time.
-    InCompany(Check),
+    Ran(Check),
+    /// Why it did not come to a result.
+    Broken(String),
 }
 
 #[derive(Debug)]
@@ -51,8 +59,14 @@ pub enum Move {
 #[derive(Debug, PartialEq)]
 pub enum Next {
     Merge,
-    Try { candidate: Candidate, must_be_alone: bool },
-    Move { candidate: Candidate, is_checked: bool },
+    /// Try a batch of at most `room` loops, which begins with this one.
+    Try {
+        first: Candidate,
+        room: usize,
+    },
+    Move {
+        is_checked: bool,
+    },
     End(Ending),
 }
 
@@ -64,40 +78,65 @@ pub enum Ending {
     },
     Conflicts(Vec<String>),
     CheckFailed(Check),
+    Untried(String),
     Blocked(String),
     /// The target has moved during each check.
     Restless,
 }
 
+impl Default for Landing {
+    fn default() -> Self {
+        Self { room: LARGEST_BATCH, suspects: 0, overtaken: 0 }
+    }
+}
+
 impl Landing {
+    /// It is the next loop's turn.
+    pub fn begin(&mut self) -> Next {
+        self.overtaken = 0;
+        Next::Merge
+    }
+
     pub fn after_merge(&self, merge: Merge) -> Next {
         match merge {
             Merge::AlreadyLanded => Next::End(Ending::AlreadyLanded),
             Merge::Conflicts(paths) => Next::End(Ending::Conflicts(paths)),
-            Merge::Clean(candidate) => Next::Try { candidate, must_be_alone: false },
+            Merge::Clean(first) => Next::Try { first, room: self.room },
         }
     }
 
-    pub fn after_trial(&self, candidate: Candidate, trial: Trial) -> Next {
+    /// `count` is the size of the batch.
+    pub fn after_trial(&mut self, count: usize, trial: Trial) -> Next {
         match trial {
-            Trial::Needless => Next::Move { candidate, is_checked: false },
-            Trial::Alone(check) | Trial::InCompany(check) if check.passed() => {
-                Next::Move { candidate, is_checked: true }
-            }
-            // Another check may have taken its port or its time, and a follow-up costs money.
-            Trial::InCompany(_) => Next::Try { candidate, must_be_alone: true },
-            Trial::Alone(check) => Next::End(Ending::CheckFailed(check)),
+            Trial::Needless => Next::Move { is_checked: false },
+            Trial::Ran(check) if check.passed() => Next::Move { is_checked: true },
+            Trial::Ran(check) => self.halve_or(count, Ending::CheckFailed(check)),
+            Trial::Broken(cause) => self.halve_or(count, Ending::Untried(cause)),
         }
     }
 
-    pub fn after_move(&mut self, moved: Move, is_checked: bool) -> Next {
+    pub fn after_move(&mut self, count: usize, moved: Move, is_checked: bool) -> Next {
         match moved {
-            Move::Done => Next::End(Ending::Landed { is_checked }),
-            Move::Blocked(words) => Next::End(Ending::Blocked(words)),
+            Move::Done => {
+                self.suspects = self.suspects.saturating_sub(count);
+                self.room =
+                    if self.suspects > 0 { self.suspects.div_ceil(2) } else { LARGEST_BATCH.min(2 * self.room) };
+                Next::End(Ending::Landed { is_checked })
+            }
+            Move::Blocked(words) => self.halve_or(count, Ending::Blocked(words)),
             Move::Overtaken => {
                 self.overtaken += 1;
                 if self.overtaken < MOST_MERGES { Next::Merge } else { Next::End(Ending::Restless) }
             }
         }
+    }
+
+    fn halve_or(&mut self, count: usize, ending: Ending) -> Next {
+        if count == 1 {
+            self.suspects = 0;
+            return Next::End(ending);
+        }
+        (self.room, self.suspects) = (count.div_ceil(2), count);
+        Next::Merge
     }
 }

@@ -4,6 +4,7 @@
 //! while no watcher ran, and then at intervals, which a small history does not need.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Instant;
@@ -38,9 +39,20 @@ pub struct Ticks {
     sweep_at: Option<Time>,
     /// The sweep and the commands that are under way.
     sweeping: Option<Receiver<Sweep>>,
-    running: BTreeMap<LoopId, Receiver<Notice>>,
+    running: Vec<(Order, Receiver<Vec<Notice>>)>,
+    /// The reports to look at when one of those has ended.
+    waiting: BTreeSet<LoopId>,
     /// When each report had last changed, if its command has failed to answer in it.
     unanswered: BTreeMap<LoopId, Time>,
+}
+
+/// A command to run. Landings in one repository share one, so that they can be tried as a batch.
+#[derive(Clone)]
+struct Order {
+    tick: Tick,
+    /// By when they ended, and so after those that they waited for.
+    loops: BTreeSet<(Option<Time>, LoopId)>,
+    lands_in: Option<PathBuf>,
 }
 
 #[derive(Default)]
@@ -60,7 +72,8 @@ impl Ticks {
             to_watch: Vec::new(),
             sweep_at: Some(Time::MIN_UTC),
             sweeping: None,
-            running: BTreeMap::new(),
+            running: Vec::new(),
+            waiting: BTreeSet::new(),
             unanswered: BTreeMap::new(),
         }
     }
@@ -77,8 +90,7 @@ impl Ticks {
     }
 
     pub fn next_turn(&self) -> Option<Time> {
-        let waiting = self.due.iter().filter(|(id, _)| !self.running.contains_key(*id)).map(|(_, &at)| at);
-        waiting.chain(self.sweep_at.filter(|_| self.sweeping.is_none())).min()
+        self.due.values().copied().chain(self.sweep_at.filter(|_| self.sweeping.is_none())).min()
     }
 
     pub fn is_idle(&self) -> bool {
@@ -105,18 +117,30 @@ impl Ticks {
             let failed = Sweep { has_more: true, ..Sweep::default() };
             self.sweeping = Some(self.beside(move || sweep(&paths).or_log("look at the reports").unwrap_or(failed)));
         }
-        let mut notices = Vec::new();
-        self.running.retain(|_, command| command.try_recv().map(|notice| notices.push(notice)).is_err());
-        let is_due = |id: &LoopId, at: &mut Time| *at <= now && !self.running.contains_key(id);
-        for (id, _) in self.due.extract_if(.., is_due).collect::<Vec<_>>() {
-            self.look(id, vault_state, paths, now).or_log("read a report");
+        let (mut notices, were_running) = (Vec::new(), self.running.len());
+        self.running.retain(|(_, said)| said.try_recv().map(|said| notices.extend(said)).is_err());
+        if self.running.len() < were_running {
+            self.due.extend(std::mem::take(&mut self.waiting).into_iter().map(|id| (id, now)));
+        }
+        let mut orders: Vec<Order> = Vec::new();
+        for (id, _) in self.due.extract_if(.., |_, at| *at <= now).collect::<Vec<_>>() {
+            let Some(order) = self.look(id, vault_state, now).or_log("read a report").flatten() else { continue };
+            match orders.iter_mut().find(|other| other.lands_with(&order)) {
+                Some(other) => other.loops.extend(order.loops),
+                None => orders.push(order),
+            }
+        }
+        for order in orders {
+            let (paths, to_run) = (paths.clone(), order.clone());
+            self.running.push((order, self.beside(move || to_run.run(&paths))));
         }
         notices
     }
 
-    fn look(&mut self, id: LoopId, vault_state: &VaultState, paths: &Paths, now: Time) -> Result<()> {
-        let Some(meta) = vault_state.vault.stat(&ended_folder(&id).join(REPORT))? else { return Ok(()) };
-        let Some(&tick) = vault_state.vault.ticked(&id)?.first() else { return Ok(()) };
+    /// The command that a report asks for, if it is time for that.
+    fn look(&mut self, id: LoopId, vault_state: &VaultState, now: Time) -> Result<Option<Order>> {
+        let Some(meta) = vault_state.vault.stat(&ended_folder(&id).join(REPORT))? else { return Ok(None) };
+        let Some(&tick) = vault_state.vault.ticked(&id)?.first() else { return Ok(None) };
         // A sync tool keeps the time of the last keystroke, by a clock that may be ahead.
         let quiet = quiet_at(meta.modified.min(meta.changed), vault_state.config.typing_pause(), now);
         // The status is written after the report, so a report that is no newer was ticked by `land: true`.
@@ -124,17 +148,18 @@ impl Ticks {
         let is_ralphs = tick == Tick::Land && status.is_some_and(|status| meta.changed <= status.changed);
         if let Some(quiet) = quiet.filter(|_| !is_ralphs) {
             self.due.insert(id, quiet);
-        } else if self.unanswered.insert(id.clone(), meta.changed) != Some(meta.changed) {
-            let (paths, named) = (paths.clone(), id.clone());
-            let command = self.beside(move || match run(tick, &named, &paths) {
-                Ok(said) => Notice::Said(format!("{named}: {}: {said}", tick.name())),
-                Err(error) => Notice::Problem(format!("{named}: cannot run `ralph {}`: {error:#}", tick.name())),
-            });
-            self.running.insert(id.clone(), command);
-            // Another box may be ticked too.
-            self.due.insert(id, now);
+            return Ok(None);
         }
-        Ok(())
+        let ended = vault_state.vault.ended_status(&id).or_log("read an ended loop's status").flatten();
+        let loops = [(ended.as_ref().and_then(|it| it.finished_at), id.clone())].into();
+        let order = Order { tick, loops, lands_in: ended.and_then(|it| it.repository).filter(|_| tick == Tick::Land) };
+        let is_busy = self.running.iter().any(|(other, _)| other.lands_with(&order) || other.ids().contains(&id));
+        let is_ready = !is_busy && self.unanswered.insert(id.clone(), meta.changed) != Some(meta.changed);
+        // After its own command too, since another box may be ticked.
+        if is_busy || is_ready {
+            self.waiting.insert(id);
+        }
+        Ok(is_ready.then_some(order))
     }
 
     fn beside<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Receiver<T> {
@@ -147,17 +172,38 @@ impl Ticks {
     }
 }
 
-/// Returns what the command said. It answers in the report itself, and so outlasts the watcher.
-fn run(tick: Tick, id: &LoopId, paths: &Paths) -> Result<String> {
-    let mut command = platform::own_command()?;
-    command.args([tick.name(), id]).arg("--vault").arg(&paths.vault).current_dir("/").stdin(Stdio::null());
-    let mut output = command.output()?;
-    // One that was killed has not answered, and the next finishes its work.
-    if output.status.code().is_none() {
-        output = command.output()?;
+impl Order {
+    fn ids(&self) -> impl Iterator<Item = &LoopId> {
+        self.loops.iter().map(|(_, id)| id)
     }
-    let said = text::one_line(&String::from_utf8_lossy(&[output.stdout, output.stderr].concat()), 400);
-    Ok(said.trim_start_matches(&format!("{id}: ")).into())
+
+    fn lands_with(&self, other: &Self) -> bool {
+        self.lands_in.is_some() && self.lands_in == other.lands_in
+    }
+
+    /// Returns what the command said of each loop. It answers in the reports itself, and so outlasts the watcher.
+    fn run(&self, paths: &Paths) -> Vec<Notice> {
+        let (name, said) = (self.tick.name(), self.output(paths));
+        let notice = |id: &LoopId| match &said {
+            Ok(said) => {
+                let own = said.lines().find_map(|line| line.strip_prefix(&format!("{id}: ")));
+                Notice::Said(format!("{id}: {name}: {}", text::one_line(own.unwrap_or(said), 400)))
+            }
+            Err(error) => Notice::Problem(format!("{id}: cannot run `ralph {name}`: {error:#}")),
+        };
+        self.ids().map(notice).collect()
+    }
+
+    fn output(&self, paths: &Paths) -> Result<String> {
+        let mut command = platform::own_command()?;
+        command.arg(self.tick.name()).args(self.ids().map(LoopId::as_str)).arg("--vault").arg(&paths.vault);
+        let mut output = command.current_dir("/").stdin(Stdio::null()).output()?;
+        // One that was killed has not answered, and the next finishes its work.
+        if output.status.code().is_none() {
+            output = command.output()?;
+        }
+        Ok(String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into())
+    }
 }
 
 fn sweep(paths: &Paths) -> Result<Sweep> {

@@ -2,6 +2,7 @@
 
 mod admission;
 mod filing;
+mod landing;
 mod pipeline;
 mod proof;
 mod slots;

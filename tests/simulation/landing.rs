@@ -18,34 +18,17 @@ use crate::repository::number;
 use crate::run::Run;
 use crate::world::{Mishap, World};
 
-/// The check of a loop on a commit.
-pub struct Trial {
-    id: String,
-    commit: usize,
-    has_company: bool,
-}
-
 impl Site for Run {
     fn target(&mut self, _repository: &Path, _name: Option<&str>) -> Result<Box<dyn Target>> {
         drop(self.door.enter()?);
         Ok(Box::new(self.door.clone()))
     }
 
-    fn start(&mut self, job: Job) -> Result<()> {
-        let trials = &mut self.door.enter()?.trials;
-        let (_, id) = job.env.iter().find(|(name, _)| name == "RALPH_LOOP_ID").unwrap();
+    fn run(&mut self, job: Job) -> Result<JobResult> {
+        let trial = job.id.loop_id;
         let commit = number(job.worktree.as_ref().and_then(|worktree| worktree.start_from.as_deref()).unwrap());
-        trials.values_mut().for_each(|other| other.has_company = true);
-        let trial = Trial { id: id.clone(), commit, has_company: !trials.is_empty() };
-        assert!(trials.insert(job.id.loop_id, trial).is_none(), "promise 1: two checks share a worktree");
-        Ok(())
-    }
-
-    fn await_result(&mut self, trial: &LoopId) -> JobResult {
+        assert!(self.door.enter()?.trials.insert(trial.clone()), "promise 1: two checks share a worktree");
         let mut world = self.world();
-        if world.is_dead {
-            return JobResult::Lost;
-        }
         let is_stormy = world.supervisors.script.is_none();
         if is_stormy {
             if world.one_in(4) {
@@ -56,18 +39,13 @@ impl Site for Run {
             self.turn();
             world = self.world();
         }
-        let Trial { id, commit, has_company } = world.trials.remove(trial).unwrap();
-        let passes = world.repository.passes(commit);
+        world.trials.remove(&trial);
         if is_stormy && world.one_in(25) {
-            return JobResult::Lost;
+            return Ok(JobResult::Lost);
         }
-        let is_disturbed = is_stormy && has_company && world.one_in(4);
-        if !passes {
-            world.repository.in_trouble.insert(id);
-        } else if !is_disturbed {
-            world.repository.passed.insert((id, commit));
-        }
-        JobResult::Checked(Check { exit: Exit::Code(i32::from(!passes || is_disturbed)), output: HOSTILE.into() })
+        let (_, first) = job.env.iter().find(|(name, _)| name == "RALPH_LOOP_ID").unwrap();
+        let passes = world.repository.check(commit, first);
+        Ok(JobResult::Checked(Check { exit: Exit::Code(i32::from(!passes)), output: HOSTILE.into() }))
     }
 
     fn end(&mut self, trial: JobId, _worktree: &Path) -> Result<()> {
@@ -95,7 +73,7 @@ impl Run {
                 let account = lander.land(id, &ids[index + 1..]);
                 let world = door.0.borrow();
                 world.trace(format_args!("  {id}: {account:?}"));
-                let Ok(account) = account else { break };
+                let Ok(account) = account else { continue };
                 assert!(!account.has_landed || world.repository.has_work_of(id), "{id} is said to have landed");
                 let is_called_for = world.repository.in_trouble.contains(id.as_str());
                 assert!(!account.has_follow_up || is_called_for, "promise 2: {id} gets a needless follow-up");
@@ -173,13 +151,13 @@ impl World {
     }
 }
 
-/// Of three branches, one conflicts and one fails the check. Says whether it came as far as the mishap.
+/// Of four branches, two land as a batch, one fails the check and one conflicts. Says whether it came as far as the mishap.
 fn story(at: u64, mishap: Mishap) -> bool {
     let mut run = Run::new(0, "");
     let mut world = run.world();
     world.supervisors.script = Some(|_, _, _| Act::Promise { is_true: true });
-    ["a", "b", "c"].iter().for_each(|name| _ = world.drop_note(name, "verify: it\nworkdir: /repository\n"));
-    (world.repository.conflicting, world.repository.breaking) = ([1].into(), [2].into());
+    ["a", "b", "c", "d"].iter().for_each(|name| _ = world.drop_note(name, "verify: it\nworkdir: /repository\n"));
+    (world.repository.conflicting, world.repository.breaking) = ([3].into(), [2].into());
     drop(world);
     while run.advance(TimeDelta::seconds(1)) {}
 
@@ -201,7 +179,7 @@ fn story(at: u64, mishap: Mishap) -> bool {
         assert!(turns.next().is_some(), "{mishap:?} at {at}: it never comes to rest");
     }
     let world = run.world();
-    assert_eq!((world.unlanded(), world.repository.works.len()), (vec![], 5), "{mishap:?} at {at}");
+    assert_eq!((world.unlanded(), world.repository.works.len()), (vec![], 6), "{mishap:?} at {at}");
     assert!(!is_killed || world.repository.branches.is_empty(), "{mishap:?} at {at}");
     has_happened
 }

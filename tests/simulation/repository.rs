@@ -26,10 +26,10 @@ pub struct Repository {
     /// For a script: the tasks whose merges conflict, and those whose merges fail the check.
     pub conflicting: BTreeSet<usize>,
     pub breaking: BTreeSet<usize>,
-    /// The loop that each commit was last offered for, and the commits that each loop's check has passed on.
+    /// The loop that each commit was last offered for, and the commits that the check has passed on.
     offered: BTreeMap<usize, String>,
-    pub passed: BTreeSet<(String, usize)>,
-    /// The loops that have had a merge that conflicts, or that fails the check for good.
+    passed: BTreeSet<usize>,
+    /// The loops that have had a merge that conflicts, or that fails the check alone.
     pub in_trouble: BTreeSet<String>,
 }
 
@@ -64,7 +64,13 @@ impl Repository {
         self.contains(self.tip, self.works[id])
     }
 
-    pub fn passes(&self, commit: usize) -> bool {
+    /// Runs the check on the last commit of a batch, which begins with this loop.
+    pub fn check(&mut self, commit: usize, first: &str) -> bool {
+        if self.commits[commit].passes {
+            self.passed.insert(commit);
+        } else if self.offered[&commit] == first {
+            self.in_trouble.insert(first.into());
+        }
         self.commits[commit].passes
     }
 
@@ -179,19 +185,21 @@ impl Target for Door {
         Ok(Merge::Clean(Candidate { onto: onto.into(), commit: name(commit), to_sign: None }))
     }
 
-    fn move_to(&self, candidate: &Candidate) -> Result<Move> {
-        let (mut world, commit) = (self.enter()?, number(&candidate.commit));
-        if world.repository.tip != number(&candidate.onto) {
+    fn move_to(&self, batch: &[Candidate]) -> Result<Move> {
+        let (mut world, commit) = (self.enter()?, number(&batch.last().unwrap().commit));
+        if world.repository.tip != number(&batch[0].onto) {
             return Ok(Move::Overtaken);
         }
         if world.supervisors.script.is_none() && world.one_in(15) {
             return Ok(Move::Blocked("<% file %> would be overwritten".into()));
         }
-        let (repository, id) = (&world.repository, world.repository.offered[&commit].clone());
-        world.trace(format_args!("    the target moves to {commit}, for {id}"));
-        assert!(repository.contains(commit, repository.tip), "promise 3: the target loses commits to {id}");
-        let is_proved = repository.passes(commit) && repository.passed.contains(&(id.clone(), commit));
-        assert!(is_proved || !world.witness.has_check(&id), "promise 4: {id} lands without passing its check");
+        let repository = &world.repository;
+        for id in batch.iter().map(|candidate| &repository.offered[&number(&candidate.commit)]) {
+            world.trace(format_args!("    the target moves to {commit}, for {id}"));
+            assert!(repository.contains(commit, repository.tip), "promise 3: the target loses commits to {id}");
+            let is_proved = repository.passed.contains(&commit);
+            assert!(is_proved || !world.witness.has_check(id), "promise 4: {id} lands without passing its check");
+        }
         world.repository.tip = commit;
         drop(world);
         // It may die between the move and hearing of it.

@@ -1,7 +1,7 @@
 //! Everything outside the engine, and the two doors through which the engine reaches it.
 
 use std::cell::{RefCell, RefMut};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -13,7 +13,6 @@ use ralph::supervisor::{Job, JobId, JobRunner};
 
 use crate::agents::Supervisors;
 use crate::files::Files;
-use crate::landing::Trial;
 use crate::people::Task;
 use crate::promises::Witness;
 use crate::repository::Repository;
@@ -24,7 +23,7 @@ pub struct World {
     pub tasks: Vec<Task>,
     pub supervisors: Supervisors,
     pub repository: Repository,
-    pub trials: BTreeMap<LoopId, Trial>,
+    pub trials: BTreeSet<LoopId>,
     pub witness: Witness,
     /// How many operations the engine has asked for, and what goes wrong at which.
     pub operations: u64,
@@ -64,7 +63,7 @@ impl World {
             tasks,
             supervisors,
             repository: Repository::default(),
-            trials: BTreeMap::new(),
+            trials: BTreeSet::new(),
             witness,
             operations,
             mishaps,

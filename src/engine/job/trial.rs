@@ -1,12 +1,15 @@
 //! The job that tries a merge before it lands. It is confined as the ended loop's own check was.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, anyhow, bail};
 
 use crate::agent::Call;
 use crate::config::Launcher;
 use crate::engine::VaultState;
 use crate::machine::filing::LoopResult;
-use crate::machine::slot::Workspace;
+use crate::machine::slot::{Place, Workspace};
+use crate::machine::task::Author;
 use crate::machine::tracked::FileIdentity;
 use crate::machine::{LoopId, Time};
 use crate::note::{NO_SETUP, Note};
@@ -14,17 +17,59 @@ use crate::supervisor::{Job, Limits, TrialJob, Work};
 use crate::vault::layout::{LOG, ended_folder};
 use crate::workspace::worktree::Worktree;
 
+/// The variables in which one loop's check differs from another's.
+const OWN_VARIABLES: [&str; 2] = ["RALPH_TASK", "RALPH_LOOP_ID"];
+
+/// What a trial depends on, beside the checks' commands. Loops with the same terms can share one.
+#[derive(PartialEq)]
+pub struct Terms {
+    place: Option<Place>,
+    agent: Option<String>,
+    is_strangers: bool,
+    has_check: bool,
+    setup: Option<String>,
+    copy: Vec<String>,
+    allow: Vec<String>,
+    timeout: Duration,
+    /// The loop, if its commands ask which it is.
+    only_for: Option<LoopId>,
+}
+
 impl VaultState {
-    /// `id` names the trial's folders on the host. `hook_onto` is as in [`TrialJob`].
-    pub fn trial_job(&self, id: &LoopId, ended: &LoopResult, commit: &str, hook_onto: Option<String>) -> Result<Job> {
-        let (vault, config) = (&self.vault, &self.config);
+    pub fn trial_terms(&self, ended: &LoopResult) -> Result<Terms> {
         let settings = self.settings_for(&ended.task, &ended.settings)?;
-        let command = |check: &Option<String>| match check {
-            Some(name) if ended.check_names.contains(name) && !config.checks.contains_key(name) => {
+        let (check, setup) = (self.command_of(ended, &settings.verify)?, self.command_of(ended, &settings.setup)?);
+        let asks = check.iter().chain(&setup).any(|command| OWN_VARIABLES.iter().any(|name| command.contains(name)));
+        Ok(Terms {
+            place: ended.place.clone(),
+            agent: ended.agent.clone(),
+            is_strangers: ended.author == Author::Stranger,
+            has_check: check.is_some(),
+            setup,
+            copy: settings.copy.clone(),
+            allow: settings.allow.clone(),
+            timeout: settings.timeout,
+            only_for: asks.then(|| ended.id.clone()),
+        })
+    }
+
+    pub fn check_of(&self, ended: &LoopResult) -> Result<Option<String>> {
+        self.command_of(ended, &self.settings_for(&ended.task, &ended.settings)?.verify)
+    }
+
+    fn command_of(&self, ended: &LoopResult, check: &Option<String>) -> Result<Option<String>> {
+        match check {
+            Some(name) if ended.check_names.contains(name) && !self.config.checks.contains_key(name) => {
                 bail!("the config no longer has a check called `{name}`; put it back")
             }
-            check => Ok(check.as_deref().map(|check| config.command(check).to_owned())),
-        };
+            check => Ok(check.as_deref().map(|check| self.config.command(check).to_owned())),
+        }
+    }
+
+    /// `id` names the trial's folders on the host.
+    pub fn trial_job(&self, id: &LoopId, ended: &LoopResult, commit: &str, trial: TrialJob) -> Result<Job> {
+        let (vault, config) = (&self.vault, &self.config);
+        let settings = self.settings_for(&ended.task, &ended.settings)?;
         // The sandbox's rules are written for a loop, so one stands in for the one that has ended.
         let (note, identity) =
             (Note::read(b"Land.").map_err(|flaw| anyhow!("{flaw}"))?, FileIdentity { inode: None, digest: 0 });
@@ -44,7 +89,7 @@ impl VaultState {
             id: self.store.job_id(&state)?,
             iteration: 0,
             scope: self.scope(&state, &settings),
-            work: Work::Trial(TrialJob { check: command(&settings.verify)?, hook_onto }),
+            work: Work::Trial(trial),
             call: Call {
                 agent: agent.map_err(|fault| anyhow!(fault))?,
                 policy: self.policy(&state, &settings),
@@ -52,7 +97,7 @@ impl VaultState {
                 ..Call::default()
             },
             worktree: Some(Worktree { start_from: Some(commit.into()), is_trial: true, ..worktree }),
-            setup: command(&settings.setup)?.filter(|setup| setup != NO_SETUP),
+            setup: self.command_of(ended, &settings.setup)?.filter(|setup| setup != NO_SETUP),
             env: env.map(|(name, value)| (name.into(), value)).into(),
             limits: Limits { timeout: settings.timeout, idle_timeout: settings.idle_timeout },
             log: vault.path(&ended_folder(&ended.id).join(LOG)),

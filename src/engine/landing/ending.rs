@@ -43,6 +43,7 @@ impl Lander<'_> {
             Ending::Blocked(words) => {
                 return Ok(Account::not_landed(format!("something is in the way in the checkout of {name}."), &words));
             }
+            Ending::Untried(cause) => bail!(cause),
             Ending::Restless => bail!("{name} has moved during each of {MOST_MERGES} checks"),
         };
         let earlier = |later: &Arrival| {

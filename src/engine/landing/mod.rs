@@ -3,9 +3,11 @@
 mod ending;
 mod trials;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use itertools::Itertools;
 
 use super::VaultState;
 use crate::log::OrLog;
@@ -14,7 +16,7 @@ use crate::machine::landing::{Candidate, Ending, Landing, Merge, Next, Trial};
 use crate::machine::outcome::{Branch, JobResult};
 use crate::machine::slot::Place;
 use crate::machine::{LoopId, Time};
-use crate::supervisor::{Job, JobId};
+use crate::supervisor::{Job, JobId, TrialJob};
 use crate::text;
 use crate::vault::Tick;
 use crate::workspace::worktree::landing::Target;
@@ -25,8 +27,7 @@ use trials::Trials;
 pub trait Site {
     /// Waits until no other landing is under way there. With no name, it is the branch that the checkout has out.
     fn target(&mut self, repository: &Path, name: Option<&str>) -> Result<Box<dyn Target>>;
-    fn start(&mut self, trial: Job) -> Result<()>;
-    fn await_result(&mut self, trial: &LoopId) -> JobResult;
+    fn run(&mut self, trial: Job) -> Result<JobResult>;
     /// Ends a trial, also one of a landing that was killed, and deletes its worktree.
     fn end(&mut self, trial: JobId, worktree: &Path) -> Result<()>;
     fn now(&self) -> Time;
@@ -45,6 +46,16 @@ struct Turn {
     destination: Destination,
     target: Box<dyn Target>,
     trials: Trials,
+    landing: Landing,
+    /// The loops that have landed in an earlier one's batch: their work, and whether it was checked.
+    taken_along: BTreeMap<LoopId, (String, bool)>,
+}
+
+/// A loop of a batch, merged on top of those before it.
+struct Member {
+    ended: LoopResult,
+    work: String,
+    candidate: Candidate,
 }
 
 /// A repository, and the branch that a loop began on.
@@ -64,7 +75,7 @@ impl<'a> Lander<'a> {
         Self { vault_state, site, turn: None, left_behind: skips_followers.then(Vec::new) }
     }
 
-    /// Lands a loop, and answers in its report. The checks of the `upcoming` ones may begin meanwhile.
+    /// Lands a loop, and answers in its report. The `upcoming` ones may land with it, and are answered in their turn.
     pub fn land(&mut self, id: &LoopId, upcoming: &[LoopId]) -> Result<Account> {
         let account = self.attempt(id, upcoming).unwrap_or_else(|error| Account::failure(&error));
         self.vault_state.vault.answer_tick(id, Tick::Land, &account.markdown(), self.site.now())?;
@@ -83,16 +94,16 @@ impl<'a> Lander<'a> {
     }
 
     fn attempt_in(&mut self, turn: &mut Turn, arrival: &Arrival, upcoming: &[LoopId]) -> Result<Account> {
+        if let Some((work, is_checked)) = turn.taken_along.remove(&arrival.ended.id) {
+            return self.conclude(&*turn.target, arrival, &work, Ending::Landed { is_checked });
+        }
         let work = match turn.target.work(&arrival.branch) {
             // Format 1 did not record the commit, and the branch went when it landed.
             Err(_) if arrival.has_landed => return Ok(Account::already_on(&*turn.target)),
             work => work?,
         };
-        for (other, commit) in self.left_behind.iter().flatten() {
-            // The commit of a loop in another repository is unknown here.
-            if turn.target.builds_on(&work, commit).unwrap_or(false) {
-                return Ok(Account::not_landed(format!("it builds on {other}, which has not landed."), ""));
-            }
+        if let Some(other) = self.left_behind_under(&*turn.target, &work) {
+            return Ok(Account::not_landed(format!("it builds on {other}, which has not landed."), ""));
         }
         let ending = self.take_steps(turn, arrival, &work, upcoming);
         if let Some(left_behind) = &mut self.left_behind
@@ -103,93 +114,86 @@ impl<'a> Lander<'a> {
         self.conclude(&*turn.target, arrival, &work, ending?)
     }
 
+    fn left_behind_under(&self, target: &dyn Target, work: &str) -> Option<&LoopId> {
+        // The commit of a loop in another repository is unknown here.
+        let is_under = |commit: &str| target.builds_on(work, commit).unwrap_or(false);
+        self.left_behind.iter().flatten().find(|(_, commit)| is_under(commit)).map(|(id, _)| id)
+    }
+
     fn take_steps(&mut self, turn: &mut Turn, arrival: &Arrival, work: &str, upcoming: &[LoopId]) -> Result<Ending> {
-        let (mut landing, mut next) = (Landing::default(), Next::Merge);
+        let (mut batch, mut next) = (Vec::new(), turn.landing.begin());
         loop {
             next = match next {
-                Next::Merge => {
-                    let tip = turn.target.tip()?;
-                    match turn.trials.first().filter(|(id, it)| **id == arrival.ended.id && it.onto == tip) {
-                        Some((_, foreseen)) => landing.after_merge(Merge::Clean(foreseen.clone())),
-                        None => {
-                            turn.trials.end_all(self.vault_state, self.site)?;
-                            landing.after_merge(turn.target.merge(&tip, work, &arrival.title, &arrival.branch.name)?)
-                        }
+                Next::Merge => turn.landing.after_merge(arrival.merge(&*turn.target, &turn.target.tip()?, work)?),
+                Next::Try { first, room } => {
+                    batch = vec![Member { ended: arrival.ended.clone(), work: work.into(), candidate: first }];
+                    // What is wrong with a later loop is told when its turn comes.
+                    self.fill(&mut batch, turn, upcoming.iter().take(room - 1)).or_log("merge a later loop");
+                    let trial = self.try_out(turn, &batch)?;
+                    turn.landing.after_trial(batch.len(), trial)
+                }
+                Next::Move { is_checked } => {
+                    let moved = turn.target.move_to(&batch.iter().map(|it| it.candidate.clone()).collect_vec())?;
+                    turn.landing.after_move(batch.len(), moved, is_checked)
+                }
+                Next::End(ending) => {
+                    if let Ending::Landed { is_checked } = ending {
+                        turn.taken_along
+                            .extend(batch.into_iter().skip(1).map(|it| (it.ended.id, (it.work, is_checked))));
                     }
+                    return Ok(ending);
                 }
-                Next::Try { candidate, must_be_alone } => {
-                    if must_be_alone {
-                        turn.trials.end_all(self.vault_state, self.site)?;
-                    }
-                    let trial = self.try_out(turn, arrival, &candidate, if must_be_alone { &[] } else { upcoming })?;
-                    landing.after_trial(candidate, trial)
-                }
-                Next::Move { candidate, is_checked } => {
-                    landing.after_move(turn.target.move_to(&candidate)?, is_checked)
-                }
-                Next::End(ending) => return Ok(ending),
             };
         }
     }
 
-    fn try_out(&mut self, turn: &mut Turn, own: &Arrival, candidate: &Candidate, upcoming: &[LoopId]) -> Result<Trial> {
-        if turn.trials.first().is_none() && !self.begin_trial(turn, own, candidate)? {
-            return Ok(Trial::Needless);
-        }
-        // What is wrong with a later loop is told when its turn comes.
-        self.look_ahead(turn, upcoming).or_log("begin the check of a later landing");
-        turn.trials.await_first(self.vault_state, self.site)
-    }
-
-    /// Begins the trials of the next loops, each merged as if all before it had landed.
-    fn look_ahead(&mut self, turn: &mut Turn, upcoming: &[LoopId]) -> Result<()> {
-        for id in upcoming.iter().take(self.vault_state.config.parallel.get() - 1).skip(turn.trials.count() - 1) {
-            // A commit gets another name when it is signed.
-            let Some(last) = turn.trials.last().filter(|last| last.to_sign.is_none()) else { break };
+    /// Adds the next loops, for as long as they merge and can share the first one's trial.
+    fn fill<'i>(&self, batch: &mut Vec<Member>, turn: &Turn, next: impl Iterator<Item = &'i LoopId>) -> Result<()> {
+        let (target, terms) = (&*turn.target, self.vault_state.trial_terms(&batch[0].ended)?);
+        // The repository's hook wants to see each merge.
+        for id in next.filter(|_| !target.has_merge_hook()) {
             let arrival = Arrival::of(self.vault_state, id)?;
-            if arrival.destination != turn.destination || arrival.has_no_change() {
+            if arrival.has_no_change() {
+                continue;
+            } else if arrival.destination != turn.destination || self.vault_state.trial_terms(&arrival.ended)? != terms
+            {
                 break;
             }
-            let work = turn.target.work(&arrival.branch)?;
-            match turn.target.merge(&last.commit, &work, &arrival.title, &arrival.branch.name)? {
-                Merge::Clean(candidate) if self.begin_trial(turn, &arrival, &candidate)? => {}
-                _ => break,
+            let work = target.work(&arrival.branch)?;
+            match arrival.merge(target, &batch[batch.len() - 1].candidate.commit, &work)? {
+                Merge::Clean(candidate) if self.left_behind_under(target, &work).is_none() => {
+                    batch.push(Member { ended: arrival.ended, work, candidate });
+                }
+                Merge::AlreadyLanded => {}
+                Merge::Clean(_) | Merge::Conflicts(_) => break,
             }
         }
         Ok(())
     }
 
-    /// Says whether there is anything to try.
-    fn begin_trial(&mut self, turn: &mut Turn, Arrival { ended, .. }: &Arrival, candidate: &Candidate) -> Result<bool> {
-        let has_hook = turn.target.has_merge_hook();
-        let is_needed = has_hook || self.vault_state.settings_for(&ended.task, &ended.settings)?.verify.is_some();
-        if is_needed {
-            turn.trials.begin(self.vault_state, self.site, ended, candidate, has_hook)?;
+    fn try_out(&mut self, turn: &mut Turn, batch: &[Member]) -> Result<Trial> {
+        let (first, last) = (&batch[0], &batch[batch.len() - 1]);
+        let checks: Vec<_> = batch.iter().map(|member| self.vault_state.check_of(&member.ended)).try_collect()?;
+        let trial = TrialJob {
+            checks: checks.into_iter().flatten().unique().collect(),
+            hook_onto: turn.target.has_merge_hook().then(|| first.candidate.onto.clone()),
+        };
+        if trial.checks.is_empty() && trial.hook_onto.is_none() {
+            return Ok(Trial::Needless);
         }
-        Ok(is_needed)
+        let job = self.vault_state.trial_job(&turn.trials.next_id(), &first.ended, &last.candidate.commit, trial)?;
+        trials::run(job, self.vault_state, self.site)
     }
 
     fn take_turn(&mut self, destination: &Destination) -> Result<Turn> {
-        if let Some(turn) = self.turn.take_if(|turn| turn.destination == *destination) {
+        // Any other turn is given up first, since holding two could deadlock.
+        if let Some(turn) = self.turn.take().filter(|turn| turn.destination == *destination) {
             return Ok(turn);
         }
-        // Holding two turns could deadlock.
-        self.leave_turn();
         let target = self.site.target(&destination.0, destination.1.as_deref())?;
         let trials = Trials::on(target.identity(), self.vault_state, self.site)?;
-        Ok(Turn { destination: destination.clone(), target, trials })
-    }
-
-    fn leave_turn(&mut self) {
-        if let Some(mut turn) = self.turn.take() {
-            turn.trials.end_all(self.vault_state, self.site).or_log("end the checks of later landings");
-        }
-    }
-}
-
-impl Drop for Lander<'_> {
-    fn drop(&mut self) {
-        self.leave_turn();
+        let (landing, taken_along) = Default::default();
+        Ok(Turn { destination: destination.clone(), target, trials, landing, taken_along })
     }
 }
 
@@ -205,6 +209,10 @@ impl Arrival {
             branch,
             ended,
         })
+    }
+
+    fn merge(&self, target: &dyn Target, onto: &str, work: &str) -> Result<Merge> {
+        target.merge(onto, work, &self.title, &self.branch.name)
     }
 
     fn has_no_change(&self) -> bool {

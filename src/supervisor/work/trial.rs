@@ -1,4 +1,4 @@
-//! Tries a merge before it lands: the check and the repository's hook, in a worktree that does not last.
+//! Tries a merge before it lands: the checks and the repository's hook, in a worktree that does not last.
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -10,7 +10,7 @@ use crate::machine::outcome::{Check, Exit};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TrialJob {
-    pub check: Option<String>,
+    pub checks: Vec<String>,
     /// The commit that is merged into, if `pre-merge-commit` is to be run.
     pub hook_onto: Option<String>,
 }
@@ -31,12 +31,9 @@ impl Worker<'_> {
             .hook_onto
             .as_ref()
             .map(|onto| format!("git reset --quiet --soft {onto} && git hook run --ignore-missing pre-merge-commit"));
-        let mut result = Check { exit: Exit::Code(0), output: String::new() };
-        for (name, command) in [("Check of the merge", &trial.check), ("Hook", &hook)] {
-            if let Some(command) = command.as_ref().filter(|_| result.passed()) {
-                result = self.check(name, command);
-            }
-        }
-        Ok(result)
+        let checks = trial.checks.iter().map(|check| ("Check of the merge", check));
+        let commands = checks.chain(hook.iter().map(|hook| ("Hook", hook)));
+        let failed = commands.map(|(name, command)| self.check(name, command)).find(|result| !result.passed());
+        Ok(failed.unwrap_or(Check { exit: Exit::Code(0), output: String::new() }))
     }
 }

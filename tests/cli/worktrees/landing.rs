@@ -216,7 +216,7 @@ fn killed_at_any_git_the_target_is_where_it_was_or_where_it_should_be() {
 }
 
 #[test]
-fn boxes_that_were_ticked_while_no_watcher_ran_take_turns() {
+fn boxes_that_were_ticked_while_no_watcher_ran_land_as_a_batch() {
     let (t, code) = with_check(AGENT);
     let names = ["one", "three", "two"];
     names.iter().for_each(|name| _ = t.note(name, ""));
@@ -225,7 +225,8 @@ fn boxes_that_were_ticked_while_no_watcher_ran_take_turns() {
     t.until_idle().succeeds();
 
     assert_eq!(files(&t, &code), "file.txt one three two");
-    assert_has(report(&t, "one"), "\nland: false");
+    assert_eq!(sh(&t, &code, "git reflog main | grep -c ralph"), "1");
+    names.iter().for_each(|name| assert_has(report(&t, name), "\nland: false"));
 }
 
 #[test]
@@ -305,22 +306,53 @@ fn a_wish_that_waits_already_is_not_queued_again() {
 }
 
 #[test]
-fn the_next_checks_run_beside_the_first_and_only_one_that_fails_alone_counts() {
+fn a_batch_runs_each_check_once_and_moves_the_target_once() {
     let (t, code) = with_repository(AGENT);
-    let (armed, met) = (t.outside("armed"), t.outside("met"));
-    let (armed_path, met_path) = (armed.display(), met.display());
-    // The first waits for the second, which then fails, once.
-    let check = format!(
-        "[ -e {armed_path} ] || exit 0; if ls two; then ! mkdir {met_path}; else until ls {met_path}; do sleep 0.01; done; fi"
-    );
-    let t = t.config(&format!("checks: {{tests: '{check}'}}"));
-    ["one", "two", "three"].iter().for_each(|name| _ = t.note(name, "verify: tests").until_idle().succeeds());
-    put(&armed, b"");
-    t.ralph(&["land", "--all"]).succeeds();
+    let checks = ["x", "y"].map(|name| format!("{name}: 'echo {name} $(ls) >>{}'", t.outside("checked").display()));
+    let t = t.config(&format!("checks: {{{}}}", checks.join(", ")));
+    for (name, check) in [("one", "x"), ("two", "y"), ("three", "x")] {
+        t.note(name, &format!("verify: {check}")).until_idle().succeeds();
+    }
+    put(&t.outside("checked"), b"");
+    assert_eq!(t.ralph(&["land", "--all"]).succeeds().stdout.matches("Checked, and landed").count(), 3);
 
-    assert_eq!(files(&t, &code), "file.txt one three two");
-    assert_eq!(t.git(&code, "reflog main").lines().count(), 4);
+    assert_eq!(sh(&t, &code, "cat ../checked"), "x file.txt one three two\ny file.txt one three two");
+    assert_eq!(sh(&t, &code, "git reflog main | grep -c ralph; git branch"), "1\n* main");
     assert_no_worktree_is_left(&t, &code);
+}
+
+#[test]
+fn in_a_batch_only_the_loop_that_is_at_fault_stays_behind() {
+    for (name, in_the_way, fault) in
+        [("b", "", "the check of its merge"), ("broken", "", "could not be run"), ("mine", "touch mine", "in the way")]
+    {
+        let (t, code) = with_repository(AGENT);
+        let t = t.config("checks: {tests: '! ls a b', install: '! ls a broken'}");
+        let names = ["a", "c", "d", name, "e"];
+        names.iter().for_each(|name| _ = t.note(name, "verify: tests\nsetup: install").until_idle().succeeds());
+        sh(&t, &code, in_the_way);
+        let said = t.ralph(&["land", "--all"]).exits(3).stdout;
+
+        assert_has(said.lines().find(|line| line.starts_with(&format!("{name}-"))).unwrap(), fault);
+        assert_eq!(files(&t, &code), "a c d e file.txt");
+        for position in t.git(&code, "reflog main --format=%H").lines() {
+            assert!(!t.git(&code, &format!("ls-tree --name-only {position}")).lines().any(|file| file == name));
+        }
+    }
+}
+
+#[test]
+fn loops_share_no_trial_if_their_terms_differ() {
+    for keys in [["own", "own"], ["same", "same\nsetup: same"], ["same", "same\nagent: other"]] {
+        let (t, code) = with_repository(AGENT);
+        let agent = format!("{{command: [sh, {}]}}", t.outside("agent.sh").display());
+        let t = t.config(&format!("agents: {{scripted: {agent}, other: {agent}}}"));
+        let t = t.config("checks: {same: 'true', own: 'echo $RALPH_TASK'}");
+        t.note("one", &format!("verify: {}", keys[0])).note("two", &format!("verify: {}", keys[1]));
+        t.until_idle().succeeds();
+        t.ralph(&["land", "--all"]).succeeds();
+        assert_eq!(sh(&t, &code, "git reflog main | grep -c ralph"), "2", "{keys:?}");
+    }
 }
 
 /// The filter kills git while it writes the user's files, which leaves its lock and half of them.

@@ -35,8 +35,8 @@ pub trait Target {
     fn uncommitted_base(&self, work: &str) -> Result<Vec<PathBuf>>;
     /// `title` and `branch` are for the commit's message.
     fn merge(&self, onto: &str, work: &str, title: &str, branch: &str) -> Result<Merge>;
-    /// Moves the target, and with it a checkout that has it out.
-    fn move_to(&self, candidate: &Candidate) -> Result<Move>;
+    /// Moves the target to the last of a batch, and with it a checkout that has it out.
+    fn move_to(&self, batch: &[Candidate]) -> Result<Move>;
     /// Deletes a loop's branch if all of it has landed. Says whether it is gone.
     fn retire(&self, branch: &str) -> Result<bool>;
 }
@@ -63,6 +63,13 @@ impl GitTarget {
         let signs = git.ask(&["config", "--type=bool", "commit.gpgsign"])?.is_some_and(|value| value == "true");
         let hook = git.clone().with_hooks().run(&["rev-parse", "--git-path", "hooks/pre-merge-commit"])?;
         Ok(Self { git, name, turn, signs, has_merge_hook: repository.join(hook).exists() })
+    }
+
+    /// The commit that is to land. Signing gives it another name, and so it has done to its `parent`.
+    fn signed(&self, Candidate { onto, commit: unsigned, to_sign }: &Candidate, parent: &str) -> Result<String> {
+        let Some(recipe) = to_sign else { return Ok(unsigned.clone()) };
+        let recipe = recipe.iter().map(|word| if word == onto { parent.into() } else { word.clone() }).collect_vec();
+        commit(&self.git.clone().within(SIGNING_TIMEOUT), "-S", &recipe).context("signing")
     }
 }
 
@@ -138,11 +145,9 @@ impl Target for GitTarget {
         Ok(Merge::Clean(Candidate { onto: onto.into(), commit, to_sign: self.signs.then_some(recipe) }))
     }
 
-    fn move_to(&self, Candidate { onto, commit: unsigned, to_sign }: &Candidate) -> Result<Move> {
-        let commit = match to_sign {
-            Some(recipe) => commit(&self.git.clone().within(SIGNING_TIMEOUT), "-S", recipe).context("signing")?,
-            None => unsigned.clone(),
-        };
+    fn move_to(&self, batch: &[Candidate]) -> Result<Move> {
+        let onto = &batch.first().context("there is nothing to land")?.onto;
+        let commit = batch.iter().try_fold(onto.clone(), |parent, candidate| self.signed(candidate, &parent))?;
         let Some(now) = branch::find(&self.git, &self.name)?.filter(|now| now.tip == *onto) else {
             return Ok(Move::Overtaken);
         };
