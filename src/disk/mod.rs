@@ -9,7 +9,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 pub use folder::{Folder, STORED_BYTES};
-pub use real::{RealDisk, copy_durably, read_if_present, write_atomically};
+pub use real::{RealDisk, copy_durably, read_if_present, where_possible, write_atomically};
 
 use crate::machine::Time;
 use crate::machine::tracked::{FileFacts, FileIdentity};

@@ -92,11 +92,8 @@ impl Disk for RealDisk {
     }
 
     fn sync(&self, path: &Path) -> io::Result<()> {
-        match fs::File::open(path)?.sync_data() {
-            // Some network filesystems cannot sync a folder.
-            Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => Ok(()),
-            synced => synced,
-        }
+        where_possible(fs::File::open(path)?.file().sync_data())
+            .map_err(|error| io::Error::new(error.kind(), format!("failed to sync `{}`: {error}", path.display())))
     }
 
     fn rename(&self, from: &Path, to: &Path, how: Rename) -> io::Result<()> {
@@ -128,6 +125,15 @@ impl Disk for RealDisk {
             _ => Err(error),
         });
         present(removed).map(drop)
+    }
+}
+
+/// The result of a sync. Some network filesystems cannot sync a folder, and on macOS not even a file.
+pub fn where_possible(synced: io::Result<()>) -> io::Result<()> {
+    let unsupported = [Errno::INVAL, Errno::NOSYS, Errno::NOTSUP, Errno::OPNOTSUPP];
+    match synced {
+        Err(error) if Errno::from_io_error(&error).is_some_and(|errno| unsupported.contains(&errno)) => Ok(()),
+        synced => synced,
     }
 }
 

@@ -234,7 +234,7 @@ fn write_file(
     })?;
     fs::fchmod(&file, mode(like.permissions()))?;
     file.set_modified(UNIX_EPOCH + Duration::from_nanos(like.modified.max(0) as u64))?;
-    file.sync_all()?;
+    sync(&file)?;
     Ok(DRAFT)
 }
 
@@ -255,12 +255,9 @@ fn rename(folder: &OwnedFd, name: &[u8], to_folder: &OwnedFd, to: &[u8]) -> io::
     }?)
 }
 
-fn sync(folder: impl AsFd) -> io::Result<()> {
-    match fs::fsync(folder) {
-        // Some network filesystems cannot sync a folder.
-        Err(Errno::INVAL | Errno::NOTSUP) => Ok(()),
-        synced => Ok(synced?),
-    }
+/// Not by a bare `fsync`, which on macOS does not flush the drive.
+fn sync(open: impl AsFd) -> io::Result<()> {
+    crate::disk::where_possible(File::from(open.as_fd().try_clone_to_owned()?).sync_all())
 }
 
 fn mode(permissions: u32) -> Mode {
