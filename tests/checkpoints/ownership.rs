@@ -65,6 +65,24 @@ fn notes_that_arrive_or_are_filed_are_nobodys_change() {
 }
 
 #[test]
+fn the_note_of_a_loop_that_ran_alongside_is_no_change() {
+    let mut rig = Rig::new("cd Needs_Action; touch before.md first.md within.md last.md");
+    let mut others = Recorder::default();
+    let mut turn = |rig: &Rig, id: &str, begins: bool| match begins {
+        true => _ = others.begin(&rig.scope(id), TURN).unwrap(),
+        false => _ = others.end(&rig.scope(id), None).unwrap(),
+    };
+    [("first", true), ("before", true), ("before", false)].iter().for_each(|&(id, begins)| turn(&rig, id, begins));
+    rig.begin("own");
+    for (id, begins) in [("first", false), ("within", true), ("within", false), ("last", true)] {
+        turn(&rig, id, begins);
+    }
+    rig.sh("cd Needs_Action; echo more | tee before.md first.md within.md last.md");
+    rig.end("own", None);
+    assert_eq!(rig.changes("own"), ["changed Needs_Action/before.md"]);
+}
+
+#[test]
 fn of_a_guarded_agent_only_what_fell_in_a_call_counts() {
     let mut rig = Rig::new("mkdir mine; for n in a b c mine/d; do echo $n >$n; done");
     rig.begin("one");

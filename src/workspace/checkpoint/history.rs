@@ -98,9 +98,10 @@ fn rounds(store: &mut Store, area: &Area, id: &str, has_ended: bool) -> Result<O
         Capture::of(area).run(store)?;
         rounds.extend(match has_ended {
             true => close(store, area, id, None)?,
-            false => Some(
-                Judge { area, index: &store.state.index, window: &store.state.windows[id], activity: None }.round(),
-            ),
+            false => store
+                .state
+                .window(id)
+                .map(|window| Judge { area, index: &store.state.index, window: &window, activity: None }.round()),
         });
     }
     Ok(store.state.loops.contains_key(id).then_some(rounds))

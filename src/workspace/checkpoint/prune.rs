@@ -177,9 +177,9 @@ fn compact(store: &mut Store, dropped: &BTreeSet<Item>, checkpoints: &Checkpoint
         listed += 1 + versions(&rounds).count();
         events.push(Event::Loop(Box::new(record.clone())));
         events.extend(rounds.into_iter().map(|round| Event::Closed(Box::new(round))));
-        if let Some(window) = state.windows.get(&record.id).filter(|_| keeps_index) {
+        if let Some(window) = state.window(&record.id).filter(|_| keeps_index) {
             entries.extend(window.before.values().flatten());
-            events.push(Event::Opened(Box::new(window.clone())));
+            events.push(Event::Opened(Box::new(window)));
         }
     }
     let ids: HashSet<Id> = entries.iter().filter_map(Entry::id).collect();

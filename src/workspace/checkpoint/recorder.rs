@@ -165,6 +165,7 @@ fn open(store: &mut Store, area: &Area, scope: &Scope, place: &Place, turn: Turn
         can_own: !(is_vault && place.is_worktree),
         notes: scope.notes.iter().filter(|_| is_vault).map(|note| note.as_str().into()).collect(),
         other_notes: Vec::new(),
+        closings: 0,
         before: BTreeMap::new(),
     };
     store.add(Event::Opened(Box::new(window.clone())))?;
@@ -173,7 +174,7 @@ fn open(store: &mut Store, area: &Area, scope: &Scope, place: &Place, turn: Turn
 
 /// Closes the loop's window, if it has one.
 pub fn close(store: &mut Store, area: &Area, loop_id: &str, activity: Option<&Activity>) -> Result<Option<Round>> {
-    let Some(window) = store.state.windows.get(loop_id) else { return Ok(None) };
+    let Some(window) = &store.state.window(loop_id) else { return Ok(None) };
     let round = Judge { area, index: &store.state.index, window, activity }.round();
     store.add(Event::Closed(Box::new(round.clone())))?;
     Ok(Some(round))

@@ -49,9 +49,13 @@ pub struct Window {
     pub lock: Option<PathBuf>,
     /// Whether changes in this area can be the loop's at all.
     pub can_own: bool,
-    /// The loop's notes, and those of the loops that ran beside it.
     pub notes: Vec<BString>,
+    /// Those of the loops that ran beside it. [`State::window`] completes them, since a list for each of
+    /// many windows would take too much memory.
     pub other_notes: Vec<BString>,
+    /// The value of [`State::closings`] when it opened.
+    #[serde(skip)]
+    pub closings: u64,
     /// What was at each path that has been touched since it opened.
     pub before: BTreeMap<BString, Option<Entry>>,
 }
@@ -70,6 +74,9 @@ pub struct Round {
 pub struct State {
     pub index: Index,
     pub windows: BTreeMap<String, Window>,
+    /// How many windows have closed, and that count when each note's last one did.
+    closings: u64,
+    closed_notes: BTreeMap<BString, u64>,
     pub loops: BTreeMap<String, LoopRecord>,
     /// The frames that hold each loop's rounds.
     frames: BTreeMap<String, Vec<u64>>,
@@ -172,6 +179,15 @@ impl Store {
 }
 
 impl State {
+    /// The loop's open window.
+    pub fn window(&self, loop_id: &str) -> Option<Window> {
+        let own = self.windows.get(loop_id)?;
+        let open = self.windows.values().filter(|other| other.loop_id != loop_id).flat_map(|other| &other.notes);
+        let closed = self.closed_notes.iter().filter(|&(_, &at)| at > own.closings).map(|(note, _)| note);
+        let other_notes = own.other_notes.iter().chain(open).chain(closed).unique().cloned().collect();
+        Some(Window { other_notes, ..own.clone() })
+    }
+
     fn apply(&mut self, event: Event, frame: u64) {
         match event {
             Event::Found(path, entry) => {
@@ -195,29 +211,20 @@ impl State {
                 self.serial = self.serial.max(record.serial + 1);
                 self.loops.insert(record.id.clone(), *record);
             }
-            Event::Opened(mut window) => {
-                for other in self.windows.values_mut() {
-                    other.learn_of(&window.notes);
-                    window.learn_of(&other.notes);
-                }
-                self.windows.insert(window.loop_id.clone(), *window);
+            Event::Opened(window) => {
+                self.windows.insert(window.loop_id.clone(), Window { closings: self.closings, ..*window });
             }
             Event::Closed(round) => {
-                self.windows.remove(&round.loop_id);
+                self.closings += 1;
+                let notes = self.windows.remove(&round.loop_id).into_iter().flat_map(|window| window.notes);
+                self.closed_notes.extend(notes.map(|note| (note, self.closings)));
+                if self.windows.is_empty() {
+                    self.closed_notes.clear();
+                }
                 self.last_closed.insert(round.loop_id.clone(), (round.closed, self.found));
                 if !round.changes.is_empty() {
                     self.frames.entry(round.loop_id).or_default().push(frame);
                 }
-            }
-        }
-    }
-}
-
-impl Window {
-    fn learn_of(&mut self, notes: &[BString]) {
-        for note in notes {
-            if !self.other_notes.contains(note) {
-                self.other_notes.push(note.clone());
             }
         }
     }
