@@ -70,7 +70,8 @@ pub fn large_vault() {
             fs::write(&report, text).unwrap();
             until(200, || read().contains("undo: false")) - ticked
         };
-        rows.push(("`undo` ticked in a report, to its answer".into(), samples(10, tick)));
+        rows.push(("`undo` ticked in an old report, to its answer".into(), samples(1, tick)));
+        rows.push(("the same in one of the latest".into(), samples(10, tick)));
         let grep = |_| {
             let (began, mut grep) = (now(), stage.command(which::which("grep").unwrap()));
             assert!(
