@@ -9,6 +9,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Command, ExitStatus};
+use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
@@ -106,6 +107,8 @@ fn beside<T>(socket: &Path, open: impl FnOnce(&Path) -> io::Result<T>) -> io::Re
 /// `ralph gate serve`, inside the sandbox, with the listener as its standard input.
 pub fn serve_inside() -> Result<i32> {
     let listener = UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
+    // It ends with its keeper. An agent's `pkill -f serve` is meant for another.
+    signal_hook::flag::register(signal_hook::consts::SIGTERM, Arc::default())?;
     let inside = super::system::Inside::enter()?;
     loop {
         retry_on_intr(|| poll(&mut [PollFd::new(&listener, PollFlags::IN)], None))?;

@@ -13,6 +13,16 @@ fn the_commands_of_an_iteration_share_a_sandbox() {
 }
 
 #[test]
+fn a_stray_kill_leaves_the_sandbox_standing() {
+    let script =
+        "run 'echo $$ >/tmp/first; kill -TERM $PPID'; run '[ $$ -gt $(cat /tmp/first) ] && echo the same one'; promise";
+    let Some(test) = sandboxed(script) else { return };
+    test.note("task", "").until_idle().succeeds();
+    let seen = output(&test, "task");
+    assert!(seen.contains("the same one") && !seen.contains("the sandbox ended"), "{seen}");
+}
+
+#[test]
 fn the_home_folder_and_the_environment_show_only_what_is_needed_or_named() {
     let script = "cat ~/notes.txt >&2; run 'grep -rh . ~; cat ~/.npmrc; env; tool'; promise";
     let Some(test) = sandboxed(script) else { return };

@@ -133,8 +133,6 @@ impl Inside {
         // The processes that this one can signal are taken for the sandbox's, and killed. So that wall has to hold.
         let keeper = getppid().filter(|parent| !parent.is_init()).context("the sandbox has no keeper")?;
         ensure!(test_kill_process(keeper) == Err(Errno::PERM), "the sandbox can signal the host's processes");
-        // The signal that ends the keeper reaches the server too, which has to outlast it.
-        signal_hook::flag::register(signal_hook::consts::SIGTERM, Arc::default())?;
         let mut line = UnixStream::from(io::stdout().as_fd().try_clone_to_owned()?);
         std::thread::spawn(move || {
             io::copy(&mut line, &mut io::sink()).or_log("wait for the keeper's end");
