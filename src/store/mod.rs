@@ -115,7 +115,9 @@ impl Store {
     /// Removes what a loop needed while it was live.
     pub fn release(&self, id: &LoopId, task: &VaultPath) -> io::Result<()> {
         self.remove(&format!("loops/{id}"))?;
-        self.remove(&trust_path(task))
+        self.remove(&trust_path(task))?;
+        // If a power cut brought it back, the next note of that name would be trusted.
+        if self.exists("trusted")? { self.sync("trusted") } else { Ok(()) }
     }
 
     /// Remembers that these values for this task were typed on this host.

@@ -243,22 +243,23 @@ impl World {
         if self.one_in(4) { self.dice.choice(rare) } else { self.dice.choice(common) }.unwrap()
     }
 
+    fn move_to_done(&mut self, task: usize, from: &str, to: &str) {
+        self.tasks[task].was_in_done |= self.files.rename(from, to, Rename::NoReplace).is_ok();
+        self.witness.saw_file(to);
+    }
+
     fn touch_note(&mut self, task: usize, act: Act) {
         self.tasks[task].is_solved = matches!(act, Act::Promise { is_true: true } | Act::MoveToDone { is_true: true });
         let watched = self.tasks[task].watched.and_then(|file| self.files.path_of(file));
         if let Some(path) = watched.filter(|_| matches!(act, Act::MoveToDone { .. } | Act::Promise { is_true: true })) {
             let to = format!("/vault/Done/{}", ralph::note::name::file_name(&path));
-            self.tasks[task].was_in_done |= self.files.rename(&path, &to, Rename::NoReplace).is_ok();
-            return;
+            return self.move_to_done(task, &path, &to);
         }
         let Some(path) = self.note_in(task, "Needs_Action").filter(|_| self.tasks[task].half_move.is_none()) else {
             return;
         };
         match act {
-            Act::MoveToDone { .. } => {
-                let to = path.replace("Needs_Action", "Done");
-                self.tasks[task].was_in_done |= self.files.rename(&path, &to, Rename::NoReplace).is_ok();
-            }
+            Act::MoveToDone { .. } => self.move_to_done(task, &path, &path.replace("Needs_Action", "Done")),
             Act::DeleteNoteAndPromise => self.delete(&path),
             Act::Cheat if !self.tasks[task].is_unseen => {
                 let text = self

@@ -9,6 +9,7 @@ use chrono::TimeDelta;
 use ralph::engine::landing::{Lander, Site};
 use ralph::machine::outcome::{Check, Exit, JobResult};
 use ralph::machine::{LoopId, Time};
+use ralph::note::{Key, VaultPath};
 use ralph::supervisor::{Job, JobId};
 use ralph::workspace::worktree::landing::Target;
 use serde_json::Value;
@@ -190,5 +191,19 @@ fn any_operation_of_a_landing_may_fail_or_meet_a_power_cut() {
         let count = (1..).take_while(|&at| story(at, mishap)).count();
         println!("{mishap:?}: {count} operations");
         assert!(count > 100);
+    }
+}
+
+#[test]
+fn the_trust_that_a_follow_up_had_does_not_come_back_after_a_power_cut() {
+    let path = VaultPath::new("Needs_Action/land-a.md");
+    for seed in 0..20 {
+        let mut run = Run::new(seed, "");
+        let store = run.vault_state().unwrap().store;
+        store.trust(&path, &[(Key::Land, "true".into())].into()).unwrap();
+        store.release(&LoopId::new("land-a", 1), &path).unwrap();
+        run.cut_power();
+        run.turn();
+        assert!(run.vault_state().unwrap().store.trusted(&path).unwrap().is_empty(), "seed {seed}");
     }
 }
