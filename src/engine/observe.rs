@@ -97,18 +97,21 @@ impl VaultState {
                 return self.here(&path, &content);
             }
             // The whole vault is searched once for each absence, and again before a verdict.
-            let since = state.task.away.map(|away| away.since).or(state.shown.finished_at);
-            if since.is_some_and(|since| now >= since + GRACE) && (!live.has_searched || live.outcome.is_some()) {
+            // A clock that is set back ends the grace too, as it does for filing.
+            let mut starts = state.task.away.map(|away| away.since).into_iter().chain(state.shown.finished_at);
+            let is_past_grace = starts.any(|since| !(since..since + GRACE).contains(&now));
+            if is_past_grace && (!live.has_searched || live.outcome.is_some()) {
                 found = search.everywhere(|path| self.is_free_task(path) && !self.inbox.entries.contains_key(path))?;
                 live.has_searched = true;
             }
         }
+        // This step may yet fail, and the search is not done again.
+        live.lead.clone_from(&found);
         if let Some(path) = found.as_ref().filter(|path| self.is_free_task(path))
             && let Some(content) = self.vault.read(path)?
         {
             return self.here(path, &content);
         }
-        live.lead = found.clone();
         Ok(found.map_or(Whereabouts::Missing, Search::located))
     }
 

@@ -42,9 +42,11 @@ impl Search<'_> {
         let inode = self.tracked.identity.and_then(|identity| identity.inode).map(|(inode, _)| inode);
         let mut folders = vec![String::new()];
         while let Some(folder) = folders.pop() {
-            // A folder that is closed to Ralph is no place that it could take the note from.
+            // A folder that is closed to Ralph is no place that it could take the note from. But it could start
+            // the note anew from the inbox, once that is open again.
+            let may_be_closed = !["", INBOX].contains(&folder.trim_end_matches('/'));
             let entries = match self.vault.list(&folder) {
-                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => continue,
+                Err(error) if may_be_closed && error.kind() == io::ErrorKind::PermissionDenied => continue,
                 entries => entries?,
             };
             for entry in entries.iter().filter(|entry| !entry.name.starts_with('.')) {
